@@ -1,0 +1,139 @@
+"""The decorators that compile loops with Numba, and the few machine operations that Numba has no name for."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import event
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+from gradgram.runtime import progress
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: Any) -> None:
+        while progress.on_compile:
+            progress.on_compile.pop()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Compiling())
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # neither the install nor the user's cache folder can be written
+        return cast(Function, numba.njit(**options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """A loop over arrays that its caller allocates. Without reference counts it compiles and runs faster."""
+    return _compiled(function, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that makes arrays of its own, or takes a random generator."""
+    return _compiled(function)
+
+
+def inline(function: Function) -> Function:
+    """A step that kernels share. It is compiled into each of them, and stays a plain function in Python."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+
+
+def frozen(array: Array) -> Array:
+    """Make an array read-only, as a mapped file is, so that one compiled kernel serves both."""
+    array.flags.writeable = False
+    return array
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(width).as_pointer())
+
+
+def _load8(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, 64), align=1)
+
+    return types.int64(array, types.intp), emit
+
+
+def _store8(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, 64), align=1)
+
+    return types.void(array, types.intp, types.int64), emit
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, int32 = _address(context, builder, signature, arguments, 8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, int32(0), int32(3), int32(1)])  # to read, into every cache, as data
+
+    return types.void(array, types.intp), emit
+
+
+def _trailing_zeros(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+def _first_at_least(_: Any, array: Any, index: Any, key: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = ir.VectorType(ir.IntType(64), 8)
+        address = builder.bitcast(_address(context, builder, signature, arguments, 64), lanes.as_pointer())
+        keys = builder.insert_element(lanes(None), arguments[2], ir.IntType(32)(0))
+        keys = builder.shuffle_vector(keys, keys, ir.VectorType(ir.IntType(32), 8)(None))
+        hits = builder.bitcast(builder.icmp_signed(">=", builder.load(address, align=8), keys), ir.IntType(8))
+        return builder.zext(builder.cttz(hits, ir.IntType(1)(0)), ir.IntType(64))
+
+    return types.int64(array, types.intp, types.int64), emit
+
+
+load8: Callable[[Any, int], int] = intrinsic(_load8)  # the eight bytes from an index on, as one int64
+store8: Callable[[Array, int, int], None] = intrinsic(_store8)
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)  # start to fetch an element that is needed soon
+trailing_zeros: Callable[[int], int] = intrinsic(_trailing_zeros)  # 64 for 0
+first_at_least: Callable[[Array, int, int], int] = intrinsic(_first_at_least)  # among eight int64s; 8 if none is
+
+
+@inline
+def scramble(value: int) -> int:
+    """A 32-bit hash of a 64-bit number: the top half of its product with an odd constant."""
+    return (value * 0x2545F4914F6CDD1D >> 32) & 0xFFFFFFFF
+
+
+@inline
+def copy_bytes(source: Any, start: int, length: int, target: Array, at: int) -> int:
+    """Copy eight bytes at a time, so both arrays need eight to spare. Returns where the copy ends."""
+    for offset in range(0, length, 8):
+        store8(target, at + offset, load8(source, start + offset))
+    return at + length
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of whole numbers from 0 up. Sorting keys with their indices packed in is far faster."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed = np.left_shift(keys, bits, dtype=np.int64)
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed

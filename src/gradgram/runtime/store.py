@@ -1,0 +1,87 @@
+"""Hold arrays between stages: in memory while there is room, then in a temporary folder."""
+
+import secrets
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradgram.errors import GradgramError
+from gradgram.runtime.kernels import Array
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """An array in a file. Like an array, it has a length, and a slice of it is an array."""
+
+    path: Path
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(len(self))
+        array = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        with self.path.open("rb") as file:
+            file.seek(start * array[:1].nbytes)
+            if file.readinto(array.data) != array.nbytes:
+                raise GradgramError(f"The spill file {self.path} was cut short. Leave --work-dir alone during a run.")
+        return array
+
+
+Stored = Array | Spilled
+
+
+class Store:
+    """Keeps up to `room` bytes in memory. A copy sent to another process keeps none, and never makes the folder."""
+
+    def __init__(self, folder: Path, room: float, owner: bool = True) -> None:
+        self.folder = folder  # made when it is first needed
+        self.room = room
+        self._owner = owner
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.folder, 0, False)
+
+    def keep(self, array: Array) -> Stored:
+        if self._claim(array.nbytes):
+            weakref.finalize(array, self._claim, -array.nbytes)
+            return array
+        return Spilled(self.write(np.ascontiguousarray(array).data), array.dtype, array.shape)
+
+    def write(self, data: bytes | memoryview) -> Path:
+        """A new file. Its name is random, so a task that is run again never meets its own remains."""
+        path = self.folder / secrets.token_hex(8)
+        with self.writing():
+            if self._owner:
+                self.folder.mkdir(mode=0o700, exist_ok=True)
+            path.write_bytes(data)
+        return path
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise GradgramError(
+                f"Cannot spill to {self.folder.parent} ({error.strerror}). Free space, or name another --work-dir."
+            ) from None
+
+    def _claim(self, size: int) -> bool:
+        with self._lock:
+            fits = size <= self.room
+            self.room -= size * fits
+            return fits
+
+
+def discard(stored: Stored) -> None:
+    if isinstance(stored, Spilled):
+        stored.path.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+"""One ordered `map` that runs on threads or on a cluster, with the memory and the folder that its tasks may use."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Self, TypeVar
+
+import psutil
+
+from gradgram.errors import GradgramError
+from gradgram.options import MIN_MEMORY, Resources
+from gradgram.runtime.cluster import Cluster
+from gradgram.runtime.progress import track
+from gradgram.runtime.store import Store
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+RUNTIME_BYTES = 200 << 20  # what the interpreter and the compiler hold before any text is read
+THREAD_BYTES = 100 << 20  # the least that is worth giving a thread
+
+
+def free_memory() -> int:
+    """The bytes that are free, within a container's limit if there is one."""
+    free = int(psutil.virtual_memory().available)
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            free = min(free, int(Path(limit).read_text()))
+    return free
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def show_size(size: float) -> str:
+    unit, name = (1 << 30, "GB") if size >= 1 << 30 else (1 << 20, "MB")
+    return f"{size / unit:,.{int(size < 10 * unit)}f} {name}"
+
+
+@dataclass(frozen=True)
+class _Pool:
+    executor: Executor
+    threads: int
+    remote: bool
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        stage: str | None = None,
+        total: int | None = None,
+    ) -> Iterator[Result]:
+        """`function` of each item, in order. Only a few items are under way at once, so memory stays level."""
+        total = len(items) if isinstance(items, Sized) else total
+        return iter(track(self._map(function, iter(items)), stage, total))
+
+    def _map(self, function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+        first = deque(islice(items, 2))
+        alone = len(first) < 2 or self.threads == 1
+        items = chain((first.popleft() for _ in range(len(first))), items)
+        if alone and not self.remote:
+            yield from map(function, items)
+            return
+        waiting: deque[Future[Result]] = deque()
+        for item in items:
+            waiting.append(self.executor.submit(function, item))
+            if len(waiting) > 2 * self.threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+class Workspace:
+    """Use it in a `with` block: leaving it stops the workers and removes all that was spilled.
+
+    Of the memory beyond the runtime's own, a quarter holds arrays between stages, a quarter is for the
+    vocabulary and the commonest contexts, and half is for the tasks under way.
+    """
+
+    def __init__(self, resources: Resources | None = None) -> None:
+        resources = resources or Resources()
+        self.memory = resources.cap or max(free_memory() // 2, MIN_MEMORY)
+        self.quarter = (self.memory - RUNTIME_BYTES) // 4
+        self.threads = max(1, min(resources.threads or cores(), 4 * self.quarter // THREAD_BYTES))
+        self.task_bytes = 2 * self.quarter // self.threads
+        parent = Path(resources.work_dir or tempfile.gettempdir()).resolve()
+        if not parent.is_dir():
+            raise GradgramError(f"The folder {resources.work_dir} does not exist. Make it, or name another --work-dir.")
+        self.remote = resources.scheduler is not None
+        self.store = Store(parent / f"gradgram-{secrets.token_hex(8)}", 0 if self.remote else self.quarter)
+        self._pool = _Pool(ThreadPoolExecutor(self.threads), self.threads, remote=False)
+        self._workers = self._pool
+        if self.remote:
+            cluster = Cluster(resources.scheduler, self.store)
+            self._workers, self.threads = _Pool(cluster, cluster.threads, remote=True), cluster.threads
+        self.map = self._workers.map  # its function and items must pickle
+        self.local_map = self._pool.map  # always on this machine's threads
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            for pool in (self._pool, self._workers)[: 1 + self.remote]:
+                pool.executor.shutdown(cancel_futures=True)
+        finally:
+            shutil.rmtree(self.store.folder, ignore_errors=True)
+
+    def require(self, size: float, what: str, cure: str, room: float | None = None) -> None:
+        """Refuse a job that must hold `size` bytes at once, if that is more than `room`: by default, all there is."""
+        room = room or 4 * self.quarter
+        if size > room:
+            needed = RUNTIME_BYTES + size * 4 * self.quarter / room
+            raise GradgramError(
+                f"{what} needs {show_size(needed)} of memory, and {show_size(self.memory)} may be used. "
+                f"{cure}, or raise --memory."
+            )
