@@ -1,0 +1,1 @@
+"""From files to token ids, and from ids back to text."""

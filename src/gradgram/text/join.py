@@ -1,0 +1,77 @@
+"""Join ids back into text. Words get the spaces that a writer would give them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gradgram.runtime.kernels import Array, copy_bytes, kernel
+from gradgram.text.spans import ALONE, CHARACTERS, SYMBOL, WORDS, character_kinds
+from gradgram.text.tokenizer import Tokenizer
+from gradgram.text.vocabulary import Vocabulary
+
+# No space before it; none after it; it opens or closes a double or a single quotation; none between two of it.
+_BEFORE, _AFTER, _DOUBLE, _SINGLE, _REPEATS = 1, 2, 4, 8, 16
+_PUNCTUATION = {
+    ".,;:!?)]}%…।،؟°": _BEFORE,
+    "([{¿¡$£#": _AFTER,
+    "/@\\—": _BEFORE | _AFTER,
+    '"“«»': _DOUBLE,
+    "„": _DOUBLE | _AFTER,
+    "”": _DOUBLE | _BEFORE,
+    "'‘": _SINGLE,
+    "‚": _SINGLE | _AFTER,
+    "’": _SINGLE | _BEFORE,
+}
+
+
+@kernel
+def _spell(ids: Array, text: Array, starts: Array, ends: Array, glue: Array, out: Array) -> int:
+    """An id past the vocabulary's ends a text, and becomes a NUL."""
+    at, quoted, last, tight = 0, 0, -1, True
+    for token in ids:
+        if token >= len(glue):
+            out[at] = 0
+            at, quoted, last, tight = at + 1, 0, -1, True
+            continue
+        given = glue[token]
+        quote = given & (_DOUBLE | _SINGLE)
+        either_way = quote != 0 and given & (_BEFORE | _AFTER) == 0
+        flags = given | (_BEFORE if quoted & quote else _AFTER) * either_way
+        quoted = (quoted | quote) ^ quote * (flags & _BEFORE)
+        out[at] = ord(" ")
+        at += not (tight | (flags & _BEFORE > 0) | (token == last) & (flags & _REPEATS > 0))
+        at = copy_bytes(text, starts[token], ends[token] - starts[token], out, at)
+        last, tight = token, flags & _AFTER != 0
+    return at
+
+
+class Joiner:
+    def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
+        self._tokenizer, self._vocabulary, self._spans = tokenizer, vocabulary, vocabulary.spans()
+        self._widths = np.append(self._spans.ends - self._spans.starts + 1, [1, 1])
+        self.spaced = tokenizer.mode != CHARACTERS  # whether it is the joiner that puts in the spaces
+
+    @cached_property
+    def _glue(self) -> Array:
+        mode, (text, starts, _) = self._tokenizer.mode, self._spans
+        glue = np.full(len(starts), _BEFORE * (mode == CHARACTERS), np.uint8)
+        if mode == WORDS:
+            kinds = character_kinds(False)
+            glue[(text[starts] < 0x80) & (kinds[text[starts]] == SYMBOL)] = _REPEATS
+            wide = np.flatnonzero(text[starts] >= 0xE0)
+            points = np.array([ord(self._vocabulary[index][:1] or " ") for index in wide.tolist()], np.int64)
+            full_width = ((points >= 0x3000) & (points < 0x3040)) | ((points > 0xFF00) & (points < 0xFF66))
+            kind = kinds[np.minimum(points, len(kinds) - 1)]
+            glue[wide[(kind == ALONE) | (full_width & (kind == SYMBOL))]] = _BEFORE | _AFTER
+            for marks, flags in _PUNCTUATION.items():
+                ids = self._vocabulary.ids(list(marks))
+                glue[ids[ids >= 0]] = flags
+        return glue
+
+    def join(self, ids: Array) -> list[str]:
+        """The texts in `ids`, each of which ends with `nothing`."""
+        if subwords := self._tokenizer.subwords:
+            texts = np.split(ids, np.flatnonzero(ids == self._vocabulary.nothing) + 1)[:-1]
+            return [subwords.join([self._vocabulary[index] for index in text[:-1].tolist()]) for text in texts]
+        out = np.empty(int(self._widths[ids].sum()) + 8, np.uint8)
+        return out[: _spell(ids, *self._spans, self._glue, out)].tobytes().decode("utf-8", "replace").split("\0")[:-1]

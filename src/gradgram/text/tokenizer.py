@@ -1,0 +1,137 @@
+"""The rules that turn text into tokens, the same for training and for all later text."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gradgram.errors import GradgramError
+from gradgram.options import Reading
+from gradgram.runtime.files import reading
+from gradgram.runtime.kernels import Array
+from gradgram.text import sources, spans
+from gradgram.text.sources import Block, Files, Prose
+from gradgram.text.spans import CHARACTERS, DOCUMENTS, NO_MARKERS, SEQUENCES, SPACED, WORDS, Spans
+from gradgram.text.subwords import Subwords
+from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
+
+_MODES = {"word": WORDS, "space": SPACED, "char": CHARACTERS}
+_ODD_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
+
+
+class Tokenizer:
+    """`definition` is the Hugging Face tokenizer that `options.tokens` names, if it has been read already."""
+
+    def __init__(self, options: Reading, definition: str | None = None) -> None:
+        self.options = options
+        self.mode = _MODES.get(options.tokens, CHARACTERS)
+        self.subwords = None
+        if options.subwords:
+            if definition is None:
+                with reading(options.tokens) as file:
+                    definition = file.read().decode("utf-8-sig", "replace")
+            self.subwords = Subwords(definition, options.tokens)
+        # A stream is marked only where documents are scored apart.
+        self.markers, self.document_markers = (NO_MARKERS, DOCUMENTS) if options.stream else (SEQUENCES, SEQUENCES)
+
+    def settings(self) -> dict[str, Any]:
+        """What a model's file keeps. The encoding belongs to a file, and the tokenizer's folder to a machine."""
+        settings = dataclasses.asdict(self.options) | {"tokens": Path(self.options.tokens).name}
+        del settings["encoding"]
+        return settings | ({"definition": self.subwords.definition} if self.subwords else {})
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        options = Reading(**{name: value for name, value in settings.items() if name != "definition"})
+        return cls(options, str(settings.get("definition")))  # a model never makes us open a file that it names
+
+    def changed(self, **options: Any) -> "Tokenizer":
+        keeps_definition = self.subwords is not None and "tokens" not in options
+        definition = self.subwords.definition if self.subwords and keeps_definition else None
+        return Tokenizer(dataclasses.replace(self.options, **options), definition)
+
+    def splits_like(self, other: "Tokenizer") -> bool:
+        ours, theirs = self.options, other.options
+        both = self.subwords and other.subwords and self.subwords.same_as(other.subwords)
+        same_tokens = bool(both) if self.subwords else ours.tokens == theirs.tokens
+        return same_tokens and (ours.unit, ours.lowercase) == (theirs.unit, theirs.lowercase)
+
+    def unknown(self, vocabulary: Vocabulary) -> int:
+        """The id of a token that the vocabulary lacks."""
+        return vocabulary.outside if self.options.closed_vocab else vocabulary.find(UNKNOWN, vocabulary.outside)
+
+    def widths(self, vocabulary: Vocabulary) -> Array:
+        """The bytes of text that each token stands for; nothing if tokenising loses some of the text."""
+        if self.options.lowercase or self.mode != CHARACTERS or (self.subwords and not self.subwords.lossless):
+            return np.empty(0, np.int64)
+        if self.subwords:
+            return np.array(self.subwords.widths(vocabulary), np.int64)
+        return np.array([1 if token == STOP else len(token.encode()) for token in vocabulary], np.int64)
+
+    def clean(self, text: str) -> str:
+        """One spelling for text that is the same to a reader."""
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if self.options.lowercase:
+            text = text.lower()
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+            if self.mode == CHARACTERS:
+                text = _ODD_SPACE.sub(" ", text)
+        if self.options.unit == "sentence":
+            from gradgram.text.sentences import one_per_line  # its patterns take a while to compile
+
+            text = "\0".join(map(one_per_line, text.split("\0")))
+        return text
+
+    def split(self, text: str, markers: int) -> tuple[Spans, Array]:
+        """The tokens of clean text in which NUL separates documents, and where each document's tokens end."""
+        if len(text) > sources.MAX_LINE + 2 * sources.BLOCK:
+            raise GradgramError("A text of over 512 MB cannot be tokenised whole. Break it into several.")
+        return self.subwords.find(text, markers) if self.subwords else spans.find(text, self.mode, markers)
+
+    def documents(self, block: Block) -> str:
+        """A block's clean text, with NUL between its documents."""
+        if isinstance(block, Prose):
+            return self.clean(block.text.removesuffix("\n").replace("\n", "\0"))
+        texts = block.texts()
+        text = "\0".join(texts)
+        if text.count("\0") >= len(texts):
+            text = "\0".join(text.replace("\0", " ") for text in texts)
+        return self.clean(text)
+
+    def running_text(self, piece: tuple[str, Block]) -> str:
+        """The clean text of one of `pieces`, where documents are not told apart."""
+        lead, block = piece
+        if isinstance(block, Prose):
+            return self.clean(lead + block.text)
+        text = self.documents(block)
+        return lead + text.replace("\0", "\n") if self.options.stream else text
+
+    @staticmethod
+    def pieces(blocks: Iterable[Block]) -> Iterator[tuple[str, Block]]:
+        """Each block, after the line break that parts it from the document before."""
+        lead = ""
+        for block in blocks:
+            yield (lead if not isinstance(block, Prose) or block.opens_file else ""), block
+            lead = "" if isinstance(block, Prose) and block.text.endswith("\n") else "\n"
+
+    def blocks(self, files: Files, longest: int = sources.MAX_LINE) -> Iterator[Block]:
+        """The blocks of some files, cut only where a sequence ends or, in a stream, where a token does."""
+        cut = sources.last_line_end
+        if self.options.unit == "sentence":
+            from gradgram.text.sentences import last_sentence_end as cut
+        elif self.options.stream:
+            cut = _last_token_end
+        return sources.from_files(files, self.options, cut=cut, longest=longest)
+
+
+def _last_token_end(text: str) -> int:
+    """After the last line; in one endless line, before the last space, which a subword may start with."""
+    match = _LAST_SPACE.match(text)
+    return sources.last_line_end(text) or (match.end() - 1 if match else 0)
