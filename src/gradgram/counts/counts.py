@@ -1,0 +1,106 @@
+"""The counts of a whole corpus: its shards, and the few rows and tallies that no one shard can know."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradgram.counts.levels import Level, count_levels
+from gradgram.counts.shards import Shard, Shards, Stem, batch_size
+from gradgram.counts.windows import stretches
+from gradgram.errors import GradgramError
+from gradgram.runtime.kernels import Array
+from gradgram.runtime.workspace import Workspace
+from gradgram.text.corpus import Corpus
+
+_STEM_BYTES = 80  # for each n-gram of a stem: its counts, its probability and its cell
+
+
+class _Share(NamedTuple):
+    """Part of a stem's row."""
+
+    word: Array
+    counts: Array
+    adjusted: Array
+
+
+def _tally(adjusted: Array) -> Array:
+    return np.bincount(np.minimum(adjusted, 5), minlength=6)
+
+
+def _survey(job: tuple[Shard, bool]) -> tuple[_Share, Array]:
+    shard, own = job
+    tallies = np.zeros((shard.order, 6), np.int64)
+    if own:  # it may be of any size, but it is only one row
+        counts = np.zeros(shard.size if shard.slices else 0, np.int64)
+        for piece in shard.pieces():
+            np.add.at(counts, piece[:, shard.order - 1], 1)
+        word = np.flatnonzero(counts)
+        return _Share(word, counts[word], counts[word]), tallies
+    first, *deeper = count_levels(shard)
+    for level in deeper:
+        tallies[level.depth] = _tally(level.adjusted)
+    return _Share(first.word.copy(), first.count.copy(), first.adjusted), tallies
+
+
+def deal(corpus: Corpus, order: int, work: Workspace, like: Shards | None = None) -> Shards:
+    batches = stretches(corpus, order, batch_size(len(corpus), order, work))
+    return Shards(batches, len(corpus), order, len(corpus.vocabulary), work, like)
+
+
+class Counts:
+    """Only the windows are kept. Counting a shard again is as quick as fetching its counts, and takes less room."""
+
+    def __init__(self, corpus: Corpus, order: int, work: Workspace) -> None:
+        if corpus.tokenizer.options.stream and len(corpus) < order:
+            raise GradgramError(f"A stream of {len(corpus)} tokens holds no {order}-gram. Lower --order, or add text.")
+        self.corpus, self.order, self.work = corpus, order, work
+        self.shards = deal(corpus, order, work)
+        self.root = self.shards.root
+        self.rows: dict[Stem, Level] = {}  # each stem's whole row, as a level of one context
+        self.tallies = np.zeros((order, 6), np.int64)  # n-grams of each order by adjusted count: 0 to 4, and more
+        stems = list(self.root.stems())[::-1]  # a stem comes after all those beneath it
+        numbers = {stem: [stem.own, *(part for part in stem.parts if isinstance(part, int))] for stem in stems}
+        jobs = ((self.shards.shard(stem, number), number == stem.own) for stem in stems for number in numbers[stem])
+        surveys = work.map(_survey, jobs, "Counting", self.shards.routes.shards)
+        held, sums = 0, np.zeros((2, len(corpus.vocabulary)), np.int64)
+        for stem in stems:
+            for _ in numbers[stem]:
+                share, tallies = next(surveys)
+                self.tallies += tallies
+                sums[0][share.word] += share.counts
+                sums[1][share.word] += share.adjusted
+            self._add_row(stem, *sums)
+            held += _STEM_BYTES * len(self.rows[stem].word)
+            work.require(held, "Holding the rows of the commonest contexts", "Use --min-count", 3 * work.quarter)
+        next(surveys, None)
+
+    def _add_row(self, stem: Stem, counts: Array, adjusted: Array) -> None:
+        """Finish a stem's row from the sums of its shards, which it leaves as zeros."""
+        children = [self.rows[part] for part in stem.parts if isinstance(part, Stem)]
+        for child in children:
+            counts[child.word] += child.count
+            adjusted[child.word] += 1
+        word = np.flatnonzero(counts > 0) if stem.parent else np.arange(len(counts))  # the root lists every token
+        for child in children:
+            child.suffix = word.searchsorted(child.word)
+        one, zeros = np.zeros(1, np.int64), np.broadcast_to(np.int64(0), word.shape)
+        token = one + (stem.context[-1] if stem.context else 0)
+        self.rows[stem] = Level(stem.depth, token, one, zeros, word, counts[word], adjusted[word], zeros, word[:0])
+        self.tallies[stem.depth] += _tally(adjusted[word])
+        counts[word] = adjusted[word] = 0
+
+    @property
+    def ngrams(self) -> int:
+        return int(self.tallies.sum())
+
+    def beside(self, other: Corpus) -> Shards:
+        """The windows of another text in the same vocabulary, dealt out by the same plan, for `locate`."""
+        return deal(other, self.order, self.work, like=self.shards)
+
+
+def levels_under(shard: Shard, stem_words: Array) -> list[Level]:
+    """The levels beneath a shard's stem. The first one's `suffix` points into the stem's whole row."""
+    first, *deeper = count_levels(shard)
+    at = first.word if len(stem_words) == shard.size else stem_words.searchsorted(first.word)
+    deeper[0].suffix = at[deeper[0].suffix]
+    return deeper

@@ -1,0 +1,103 @@
+"""Count one shard: its part of the tree, as one `Level` for each length of context."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradgram.counts.shards import Shard
+from gradgram.runtime.kernels import Array, kernel, stable_order
+
+
+@dataclass
+class Level:
+    """The contexts of one length, sorted by parent and token, and their n-grams, sorted by context and word."""
+
+    depth: int
+    # One for each context:
+    token: Array  # its oldest token
+    parent: Array  # the context without that token, in the level before
+    # One for each n-gram:
+    context: Array
+    word: Array
+    count: Array
+    adjusted: Array  # how many distinct tokens come before it; its count where no longer n-gram can
+    suffix: Array  # the same word after the parent context, in the level before
+    ended: Array  # a window that is exactly this n-gram, or -1
+
+    @property
+    def start(self) -> Array:
+        """Where each context's row starts, and where the last one ends."""
+        return np.append(0, np.bincount(self.context, minlength=len(self.token)).cumsum())
+
+    def sum(self, values: Array) -> Array:
+        """Each row's total of a value that is given for each n-gram."""
+        return np.bincount(self.context, values, len(self.token))
+
+
+@kernel
+def _group(
+    order: Array, below: Array, adjusted_below: Array, windows: Array, column: int, bits: int, nothing: int, out: Array
+) -> tuple[int, int, int]:
+    """Walk windows in sorted order, and start a context or an n-gram wherever one differs from the last.
+
+    Rows 0 to 2 of `below` and of `out` hold, for each window that goes on, its context's key, its index and its
+    n-gram in the level before. It does not branch, since a processor could not guess these branches.
+    """
+    context = entry = last_key = last_suffix = ended = -1
+    count = going_on = 0
+    for index in order:
+        key, window, suffix = below[0, index], below[1, index], below[2, index]
+        new_context = key != last_key
+        new_entry = new_context | (suffix != last_suffix)
+        last_key, last_suffix = key, suffix
+        context += new_context
+        entry += new_entry
+        count = count * (not new_entry) + 1
+        if suffix < len(adjusted_below):
+            adjusted_below[suffix] -= not new_entry
+        token = windows[window, column] if column >= 0 else nothing
+        ended = window if token == nothing else ended | -int(new_entry)
+        out[0, going_on], out[1, going_on], out[2, going_on] = context << bits | token, window, entry
+        going_on += token != nothing
+        out[3, context] = key
+        out[4, entry], out[5, entry], out[6, entry], out[7, entry] = context, count, suffix, ended
+    return context + 1, entry + 1, going_on
+
+
+def count_levels(shard: Shard, windows: Array | None = None) -> list[Level]:
+    """The first level is the shard's share of its stem's row, and there `suffix` is the word."""
+    windows = shard.windows() if windows is None else windows
+    bits = (shard.size + 1).bit_length()
+    below = np.zeros((3, len(windows)), np.int64)
+    below[1], below[2] = np.arange(len(windows)), windows[:, shard.order - 1]
+    order, levels = stable_order(below[2]), list[Level]()
+    for depth in range(shard.depth, shard.order):
+        out = np.empty((8, len(order) + 8), np.int64)  # the spare columns keep its rows apart in the cache
+        column = depth if depth < shard.order - 1 else -1
+        adjusted = levels[-1].adjusted if levels else np.empty(0, np.int64)
+        contexts, entries, going_on = _group(order, below, adjusted, windows, column, bits, shard.size + 1, out)
+        keys, (context, count, suffix, ended) = out[3, :contexts], out[4:, :entries]
+        word = levels[-1].word[suffix] if levels else suffix
+        levels.append(
+            Level(depth, keys & (1 << bits) - 1, keys >> bits, context, word, count, count.copy(), suffix, ended)
+        )
+        # Windows are in order of their words already, and a stable sort keeps them so within each longer context.
+        order, below = stable_order(out[0, :going_on]), out
+    return levels
+
+
+def search(keys: Array, wanted: Array) -> Array:
+    """The index of each wanted key among sorted keys, or -1."""
+    at = keys.searchsorted(wanted)
+    return np.where(np.append(keys, -1)[at] == wanted, at, -1)
+
+
+def locate(levels: list[Level], windows: Array, order: int) -> list[tuple[Array, Array]]:
+    """For other windows of the same shard, such as held-out ones: their context and n-gram in each level, or -1."""
+    found = []
+    context, word = np.zeros(len(windows), np.int64), windows[:, order - 1]
+    for index, level in enumerate(levels):
+        if index:
+            context = search(level.parent << 32 | level.token, context << 32 | windows[:, level.depth - 1])
+        found.append((context, search(level.context << 32 | level.word, context << 32 | word)))
+    return found

@@ -1,0 +1,174 @@
+"""Deal windows out to shards that fit in cache, so that each can be counted alone.
+
+A context with more windows than a shard holds is a *stem*; the empty context, the root, always is one. A stem's
+longer contexts are cut into ranges of their next token, and each range is a shard, or a stem in its turn. The plan
+comes from a sample of the windows. It changes how the work is divided, and never the result.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.store import Store, Stored
+from gradgram.runtime.workspace import Workspace
+
+SHARD_WINDOWS = 1 << 15
+MOST_SHARDS = 1024  # past this many, shards grow instead, as far as memory allows
+_SAMPLED = 64  # windows in the sample for each shard
+_LEVEL_BYTES = 160  # the peak for each window and order, from sorting to packing
+
+
+class Batch(Protocol):
+    def windows(self, share: float = 1.0) -> Array: ...
+
+
+@dataclass(eq=False)
+class Stem:
+    context: tuple[int, ...]  # read backwards
+    parent: "Stem | None"
+    own: int  # the shard of the windows whose context is exactly this one
+    parts: "list[Stem | int]" = field(default_factory=list)  # stems and shards, in order of their next token
+    lows: list[int] = field(default_factory=list)  # the first such token of each part
+
+    @property
+    def depth(self) -> int:
+        return len(self.context)
+
+    def stems(self) -> Iterator["Stem"]:
+        """This stem and all beneath it, parents first."""
+        yield self
+        for part in self.parts:
+            if isinstance(part, Stem):
+                yield from part.stems()
+
+    def ranges(self) -> Iterator[tuple["Stem", int]]:
+        """Each shard beneath it, bar the stems' own, with its stem, in the order of the tree."""
+        for part in self.parts:
+            yield from part.ranges() if isinstance(part, Stem) else [(self, part)]
+
+
+class Routes(NamedTuple):
+    """The plan as arrays. A target is a shard, or the complement of a stem's number."""
+
+    root: Array  # the target of each token at the root
+    first: Array  # where each stem's ranges start in the next two
+    lows: Array
+    targets: Array
+    shards: int
+
+
+@dataclass(frozen=True)
+class Shard:
+    """What a task needs to fetch one shard's windows."""
+
+    depth: int  # its stem's
+    order: int
+    size: int  # of the vocabulary
+    slices: list[tuple[Stored, int, int]]
+
+    def pieces(self) -> Iterator[Array]:
+        return (stored[low:high] for stored, low, high in self.slices)
+
+    def windows(self) -> Array:
+        return np.concatenate(list(self.pieces())) if self.slices else np.empty((0, self.order + 1), np.int32)
+
+
+def batch_size(total: int, order: int, work: Workspace) -> int:
+    """How many windows one task deals out. Large batches make for few, long reads."""
+    return max(min(work.task_bytes // (12 * order + 40), total // (8 * work.threads)), min(SHARD_WINDOWS, 1 << 18))
+
+
+class Shards:
+    """The windows of some batches, dealt out by a plan of their own or by that of `like`."""
+
+    def __init__(
+        self, batches: Sequence[Batch], total: int, order: int, size: int, work: Workspace, like: "Shards | None" = None
+    ) -> None:
+        self.order, self.size = order, size
+        if like is None:
+            limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (2 * _LEVEL_BYTES * order))
+            sample = [np.empty((0, order), np.int32)]
+            if total > limit:
+                sample += work.map(partial(_sample, min(_SAMPLED / limit, 1), order), batches)
+            self._shards = 0
+            self.root: Stem = self._plan(np.concatenate(sample), (), None, min(_SAMPLED, limit))
+            self.routes: Routes = self._routes()
+        else:
+            self.root, self.routes = like.root, like.routes
+        self._dealt = list(work.map(partial(_deal, self.routes, work.store), batches, "Sorting"))
+
+    def shard(self, stem: Stem, number: int) -> Shard:
+        slices = [(stored, bounds.item(number), bounds.item(number + 1)) for stored, bounds in self._dealt]
+        return Shard(stem.depth, self.order, self.size, [piece for piece in slices if piece[1] < piece[2]])
+
+    def _new_shard(self) -> int:
+        self._shards += 1
+        return self._shards - 1
+
+    def _plan(self, sample: Array, context: tuple[int, ...], parent: Stem | None, limit: int) -> Stem:
+        stem, nothing = Stem(context, parent, self._new_shard()), self.size + 1
+        if stem.depth == self.order - 1:
+            return stem
+        sample = sample[np.argsort(sample[:, stem.depth])]
+        column = np.ascontiguousarray(sample[:, stem.depth])
+        tokens, firsts, sizes = np.unique(column[column != nothing], return_index=True, return_counts=True)
+        heavy = sizes > limit
+        full = np.diff(np.cumsum(sizes * ~heavy) // limit, prepend=0) > 0
+        lows = np.concatenate([[0], tokens[heavy], tokens[heavy | full] + 1])
+        stem.lows = np.unique(lows[lows < nothing]).tolist()
+        spans = dict(zip(tokens[heavy].tolist(), map(slice, firsts[heavy], (firsts + sizes)[heavy]), strict=True))
+        for low in stem.lows:
+            part = self._plan(sample[spans[low]], (*context, low), stem, limit) if low in spans else self._new_shard()
+            stem.parts.append(part)
+        return stem
+
+    def _routes(self) -> Routes:
+        numbers = {stem: number for number, stem in enumerate(self.root.stems())}
+        first, lows, targets = [0], [], []
+        for stem in numbers:
+            lows += [*stem.lows, self.size + 1 if stem.parts else 0]
+            targets += [~numbers[part] if isinstance(part, Stem) else part for part in [*stem.parts, stem.own]]
+            first.append(len(lows))
+        root = np.repeat(np.array(targets[: first[1]], np.int32), np.diff([*lows[: first[1]], self.size + 2]))
+        return Routes(root, np.array(first), np.array(lows), np.array(targets), self._shards)
+
+
+def _sample(share: float, order: int, batch: Batch) -> Array:
+    return batch.windows(share)[:, :order]
+
+
+@kernel
+def _scatter(
+    windows: Array, root: Array, first: Array, lows: Array, targets: Array, homes: Array, bounds: Array, dealt: Array
+) -> None:
+    """A counting sort by shard. `bounds` starts as zeros, and ends with where each shard starts."""
+    for row in range(len(windows)):
+        target, column = root[windows[row, 0]], 1
+        while target < 0:
+            low, token = first[~target], windows[row, column]
+            left = first[~target + 1] - low
+            while left > 1:
+                half = left >> 1
+                low += half * (lows[low + half] <= token)
+                left -= half
+            target, column = targets[low], column + 1
+        homes[row] = target
+        bounds[target + 2] += 1
+    for shard in range(2, len(bounds)):
+        bounds[shard] += bounds[shard - 1]
+    for row in range(len(windows)):
+        at = bounds[homes[row] + 1]
+        bounds[homes[row] + 1] = at + 1
+        for column in range(windows.shape[1]):
+            dealt[at, column] = windows[row, column]
+
+
+def _deal(routes: Routes, store: Store, batch: Batch) -> tuple[Stored, Array]:
+    windows = batch.windows()
+    dealt, bounds = np.empty_like(windows), np.zeros(routes.shards + 2, np.int64)
+    _scatter(windows, *routes[:4], np.empty(len(windows), np.int32), bounds, dealt)
+    return store.keep(dealt), bounds

@@ -1,0 +1,87 @@
+"""Turn ids into windows, one for each predicted token.
+
+A window is a row of int32: the context read backwards, then the token. "a b c" is `[b, a, c]`. A context that
+is cut short by `<s>` is padded with the vocabulary's `nothing`. Columns after the token are carried along.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.store import Stored
+from gradgram.text.corpus import Corpus
+
+
+@kernel
+def _fill(ids: Array, positions: Array, start: int, windows: Array) -> None:
+    depth = windows.shape[1] - 1
+    for row in range(len(positions)):
+        at = positions[row]
+        windows[row, depth] = ids[at]
+        for column in range(depth):
+            ended = ids[at] == start
+            at -= not ended
+            windows[row, column] = start + 1 if ended else ids[at]
+
+
+def windows_at(ids: Array, positions: Array, order: int, start: int) -> Array:
+    windows = np.empty((len(positions), order), np.int32)
+    _fill(ids, positions, start, windows)
+    return windows
+
+
+def drawn(size: int, share: float) -> Array:
+    """About this share of the indices below `size`, at random."""
+    rng = np.random.default_rng(size)
+    return np.sort(rng.integers(size, size=rng.binomial(size, share))) if size else np.arange(0)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A run of a corpus that one task turns into windows."""
+
+    before: Array  # the ids that lead up to it, in a stream
+    slices: list[tuple[Stored, int, int]]
+    order: int
+    start: int  # the id of <s>
+    stream: bool
+
+    def windows(self, share: float = 1.0) -> Array:
+        """Its windows, or a random share of them."""
+        ids = np.concatenate([self.before, *(chunk[low:high] for chunk, low, high in self.slices)])
+        if share < 1:
+            positions = drawn(len(ids), share)
+            positions = positions[ids[positions] != self.start]
+        else:
+            positions = np.flatnonzero(ids != self.start)
+        first = self.order - 1 if self.stream else len(self.before)
+        return windows_at(ids, positions[positions.searchsorted(first) :], self.order, self.start)
+
+
+def _slices(chunks: Iterable[Stored], size: int) -> Iterator[list[tuple[Stored, int, int]]]:
+    group: list[tuple[Stored, int, int]] = []
+    room = size
+    for chunk in chunks:
+        low = 0
+        while low < len(chunk):
+            high = min(low + room, len(chunk))
+            group.append((chunk, low, high))
+            room, low = room - (high - low), high
+            if not room:
+                yield group
+                group, room = [], size
+    if group:
+        yield group
+
+
+def stretches(corpus: Corpus, order: int, size: int) -> list[Stretch]:
+    """The corpus in runs of `size` ids."""
+    found, before = [], np.empty(0, np.int32)
+    for group in _slices(corpus.chunks, size):
+        found.append(Stretch(before, group, order, corpus.vocabulary.start, corpus.tokenizer.options.stream))
+        tails = (chunk[max(low, high - order) : high] for chunk, low, high in group[-order:])
+        before = np.concatenate([before, *tails])
+        before = before[max(len(before) - (order - 1), 0) :]
+    return found
