@@ -1,0 +1,18 @@
+"""What the ARPA reader and writer agree on, beyond the format itself."""
+
+import re
+
+ZERO = -99.0  # the log10 that stands for probability 0
+SETTINGS = b"# gradgram "  # starts a line of JSON before \data\, which other readers skip
+
+_UNSAFE = re.compile(r"\s|<(?=U\+)")
+_ESCAPE = re.compile(r"<U\+([0-9A-F]{4})>")
+
+
+def escape(token: str) -> str:
+    """White space would end a token, so a character or subword that holds some spells it as `<U+0020>`."""
+    return _UNSAFE.sub(lambda match: f"<U+{ord(match[0]):04X}>", token)
+
+
+def unescape(token: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16) or 0xFFFD), token)

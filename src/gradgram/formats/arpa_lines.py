@@ -1,0 +1,114 @@
+"""Parse the entries of one ARPA section: a number, as many tokens as the section's order, and perhaps a number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradgram.runtime.kernels import Array, inline, kernel, load8, trailing_zeros
+from gradgram.text.spans import Spans
+
+_POWERS = 10.0 ** np.arange(-300, 301)
+_NEWLINE, _SPACE, _MINUS, _PLUS, _POINT = b"\n -+."
+_INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
+
+
+class Entries(NamedTuple):
+    tokens: Spans
+    logs: Array
+    backoffs: Array
+    lines: Array  # each entry's, counted from 0
+    breaks: int  # the lines that were read
+    whole: bool  # if not, the line after them is no entry
+
+
+@inline
+def _is_blank(byte: int) -> bool:
+    return (byte == _SPACE) | (byte == 9) | (byte == 13)
+
+
+@inline
+def _skip_blanks(data: Array, at: int) -> int:
+    while _is_blank(data[np.uint64(at)]):
+        at += 1
+    return at
+
+
+@inline
+def _field_end(data: Array, at: int) -> int:
+    while True:
+        eight, ones = load8(data, at), 0x0101010101010101
+        plain = trailing_zeros(~((eight & 0x7F * ones) + 0x5F * ones | eight) >> 7 & ones) >> 3  # bytes above a space
+        at += plain
+        if plain < 8:
+            byte = data[np.uint64(at)]
+            if _is_blank(byte) | (byte == _NEWLINE) | (byte == 0):
+                return at
+            at += 1
+
+
+@inline
+def _digits(data: Array, at: int, number: float) -> tuple[int, float]:
+    while 48 <= data[np.uint64(at)] <= 57:
+        number = number * 10 + (data[np.uint64(at)] - 48)
+        at += 1
+    return at, number
+
+
+@inline
+def _number(data: Array, start: int, end: int) -> float:
+    """The number in a field, or NaN."""
+    sign = -1.0 if data[start] == _MINUS else 1.0
+    start += (data[start] == _MINUS) | (data[start] == _PLUS)
+    at, number = _digits(data, start, 0.0)
+    digits, exponent = at - start, 0
+    if data[at] == _POINT:
+        exponent = at + 1
+        at, number = _digits(data, at + 1, number)
+        digits, exponent = digits + at - exponent, exponent - at
+    if not digits:
+        word = load8(data, start) | 0x2020202020202020
+        infinite = (end - start == 3 and word & 0xFFFFFF == _INF) or (end - start == 8 and word == _INFINITY)
+        return sign * np.inf if infinite else np.nan
+    if data[at] | 0x20 == ord("e"):
+        first = at + 1 + ((data[at + 1] == _MINUS) | (data[at + 1] == _PLUS))
+        direction = -1 if data[at + 1] == _MINUS else 1
+        at, power = _digits(data, first, 0.0)
+        exponent += direction * int(min(power, 999.0))
+        at -= at == first
+    return sign * number / _POWERS[300 - max(-300, min(exponent, 300))] if at == end else np.nan
+
+
+@kernel
+def _parse(data: Array, order: int, starts: Array, ends: Array, numbers: Array, lines: Array) -> tuple[int, int, bool]:
+    at = count = line = 0
+    while at < len(data) - 8:
+        at = _skip_blanks(data, at)
+        if data[at] != _NEWLINE:
+            end = _field_end(data, at)
+            log, backoff = _number(data, at, end), 0.0
+            for column in range(count * order, count * order + order):
+                starts[column] = at = _skip_blanks(data, end)
+                ends[column] = end = _field_end(data, at)
+                if end == at:
+                    return count, line, False
+            at = _skip_blanks(data, end)
+            if data[at] != _NEWLINE:
+                end = _field_end(data, at)
+                backoff, at = _number(data, at, end), _skip_blanks(data, end)
+            if data[at] != _NEWLINE or not (log < 0.01 and backoff < 300):  # rounding can leave a log just above 0
+                return count, line, False
+            numbers[0, count], numbers[1, count], lines[count] = min(log, 0.0), backoff, line
+            count += 1
+        at, line = at + 1, line + 1
+    return count, line, True
+
+
+def parse(text: bytes | memoryview, order: int) -> Entries:
+    """`text` is whole lines."""
+    data = np.frombuffer(b"".join([text, bytes(8)]), np.uint8)
+    most = len(data) // (2 * order + 2) + 1
+    starts, ends = np.empty((2, most * order), np.int32)
+    numbers, lines = np.empty((2, most), np.float32), np.empty(most, np.int32)
+    count, breaks, whole = _parse(data, order, starts, ends, numbers, lines)
+    tokens = Spans(data, starts[: count * order], ends[: count * order])
+    return Entries(tokens, numbers[0, :count], numbers[1, :count], lines[:count], breaks, whole)

@@ -1,0 +1,186 @@
+"""Read an ARPA file, leniently: any white space, any prose before `\\data\\`, n-grams in any order."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from gradgram.errors import GradgramError
+from gradgram.formats.arpa import SETTINGS, ZERO, unescape
+from gradgram.formats.arpa_lines import Entries, parse
+from gradgram.options import MAX_ORDER, Reading
+from gradgram.runtime.files import PathLike
+from gradgram.runtime.kernels import Array
+from gradgram.runtime.store import Store, Stored
+from gradgram.runtime.workspace import Workspace
+from gradgram.table.listing import as_windows, from_windows
+from gradgram.table.table import Table
+from gradgram.text import spans
+from gradgram.text.spans import CHARACTERS
+from gradgram.text.tokenizer import Tokenizer
+from gradgram.text.vocabulary import START, STOP, UNKNOWN, Vocabulary
+
+_BLOCK = 1 << 21
+_LONGEST_LINE = 1 << 27
+_MOST_PROSE = 1000  # lines before \data\
+_COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
+_HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n")
+_END = -1
+_ABSENT = {UNKNOWN: -100.0, STOP: ZERO}  # what a file that lacks a marker is taken to say; KenLM's -100 for <unk>
+
+
+class _Listed(NamedTuple):
+    windows: Stored
+    entries: int
+    breaks: int
+    fault: str  # what is wrong with the line after those breaks, if anything
+
+
+class _Spelling(NamedTuple):
+    """The tokens as the file spells them, and how its entries become windows."""
+
+    tokens: Vocabulary
+    ids: Array  # the model's id for each, and -1 at the end
+    order: int
+    size: int
+    exact_zeros: bool
+
+    def listed(self, entries: Entries, length: int, store: Store) -> _Listed:
+        ids = self.ids[self.tokens.ids(entries.tokens)].reshape(-1, length)
+        logs, backoffs, count = entries.logs, entries.backoffs, len(ids)
+        fault, breaks = (
+            ("" if entries.whole else f"not an entry of {length} tokens with a log10 of 0 or less"),
+            entries.breaks,
+        )
+        if ids.min(initial=0) < 0:
+            known = (ids >= 0).all(axis=1)
+            if length > 1:
+                fault, breaks = "a token that is not among the unigrams", entries.lines[known.argmin()]
+            ids, logs, backoffs = ids[known], logs[known], backoffs[known]
+        if self.exact_zeros:
+            logs, backoffs = (np.where(array == ZERO, np.float32(-np.inf), array) for array in (logs, backoffs))
+        ids = ids if length <= self.order else ids[:0]
+        return _Listed(store.keep(as_windows(ids, logs, backoffs, self.order, self.size).copy()), count, breaks, fault)
+
+
+def _list_block(spelling: _Spelling, length: int, store: Store, text: memoryview) -> _Listed:
+    return spelling.listed(parse(text, length), length, store)
+
+
+class _Reader:
+    def __init__(self, file: IO[bytes], path: PathLike, work: Workspace) -> None:
+        self._file, self._path, self._work = file, path, work
+        self._line = 0  # how many have been read
+        self._tokenizer = Tokenizer(Reading(tokens="space"))
+        self._own_order = 0  # set by the settings line, which marks a file as gradgram's
+        self._counts: list[int] = []
+        self._windows: list[Stored] = []
+
+    def _error(self, fault: str) -> GradgramError:
+        return GradgramError(f"{self._path}, line {self._line}: {fault}. Mend that line, or copy the file again.")
+
+    def _next_line(self) -> bytes:
+        self._line += 1
+        return self._file.readline(_LONGEST_LINE)
+
+    def _read_preamble(self) -> None:
+        while (line := self._next_line()).removeprefix(b"\xef\xbb\xbf").strip() != b"\\data\\":
+            if not line or self._line > _MOST_PROSE or b"\0" in line:
+                raise GradgramError(f"{self._path} is not a model. Give a .gg or ARPA file, such as `count` writes.")
+            if (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(SETTINGS + b"{"):
+                try:
+                    settings = json.loads(line[len(SETTINGS) :])
+                    self._tokenizer = Tokenizer.from_settings(settings["text"])
+                    self._own_order = range(1, MAX_ORDER + 1)[settings["order"] - 1]
+                except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                    raise self._error("text settings that are damaged, or from a newer gradgram") from None
+        while (line := self._next_line()).strip() != b"\\1-grams:" or not self._counts:
+            count = _COUNT.fullmatch(line.strip())
+            if count and int(count[1]) == len(self._counts) + 1 <= MAX_ORDER:
+                self._counts.append(int(count[2]))
+            elif not line.isspace():
+                raise self._error(
+                    f"expected `ngram {len(self._counts) + 1}=COUNT`, up to order {MAX_ORDER}, or `\\1-grams:`"
+                )
+
+    def _blocks(self) -> Iterator[tuple[int, memoryview]]:
+        """Runs of whole lines, each with the order of its section. Each section starts with a run, if an empty one."""
+        order = 1
+        while block := self._file.read(_BLOCK):
+            block += self._file.readline(_LONGEST_LINE)
+            block += b"\n" * (not block.endswith(b"\n"))
+            start, at = 0, -1
+            while (at := block.find(b"\\", at + 1)) >= 0:
+                heading = _HEADING.match(block, at)
+                if heading and not block[block.rfind(b"\n", 0, at) + 1 : at].strip():
+                    yield order, memoryview(block)[start : block.rfind(b"\n", 0, at) + 1]
+                    order, start = int(heading[1] or _END), heading.end()
+            yield order, memoryview(block)[start:]
+
+    def _read_unigrams(self, text: bytes) -> tuple[Vocabulary, _Spelling]:
+        entries = parse(text, 1)
+        spelled, firsts, _ = Vocabulary.intern(entries.tokens)
+        try:
+            spelled.text.tobytes().decode()
+        except UnicodeError:
+            raise GradgramError(f"{self._path} has tokens that are not UTF-8. Convert it, as iconv does.") from None
+        tokens, options, ours = list(spelled), self._tokenizer.options, self._own_order > 0
+        if ours and self._tokenizer.mode == CHARACTERS:
+            tokens = list(map(unescape, tokens))
+        if not ours and "<UNK>" in spelled and UNKNOWN not in spelled:
+            tokens[spelled.find("<UNK>")] = UNKNOWN
+        unused = {STOP: options.stream, UNKNOWN: options.closed_vocab}
+        zeros = {tokens[index] for index in firsts[entries.logs == ZERO].tolist()}
+        dropped = {START, *(marker for marker in unused if unused[marker] and marker in zeros)}
+        absent = [marker for marker in unused if not unused[marker] and marker not in tokens]
+        vocabulary = Vocabulary.of([token for token in [*tokens, *absent] if token not in dropped] or [UNKNOWN])
+        ids = vocabulary.ids(spans.of_tokens([*tokens, ""]))
+        ids[spelled.find(START, len(tokens))], ids[-1] = vocabulary.start, -1
+        order = min(self._own_order or MAX_ORDER, len(self._counts))
+        logs = np.array([_ABSENT[marker] for marker in absent])
+        self._windows.append(as_windows(vocabulary.ids(absent)[:, None], logs, logs * 0, order, len(vocabulary)))
+        spelling = _Spelling(spelled, ids, order, len(vocabulary), ours)
+        self._take(iter([spelling.listed(entries, 1, self._work.store)]), 1)
+        return vocabulary, spelling
+
+    def _take(self, results: Iterator[_Listed], order: int) -> None:
+        """Keep one section's windows, and read on past the heading of the next."""
+        entries = 0
+        for listed in results:
+            self._line += listed.breaks
+            if listed.fault:
+                self._line += 1
+                raise self._error(listed.fault)
+            entries += listed.entries
+            self._windows.append(listed.windows)
+        self._line += 1
+        if entries != self._counts[order - 1]:
+            raise self._error(
+                f"the {order}-grams end after {entries:,} entries, not the {self._counts[order - 1]:,} declared"
+            )
+
+    def read(self) -> Table:
+        self._read_preamble()
+        sections = groupby(self._blocks(), key=lambda block: block[0])
+        vocabulary, spelling = self._read_unigrams(b"".join(text for _, text in next(sections, (1, ()))[1]))
+        done = 1
+        for order, blocks in sections:
+            if order == _END and not any(self._counts[done:]):
+                ngrams, cells = from_windows(self._windows, spelling.order, len(vocabulary), self._work)
+                zeros = spelling.exact_zeros
+                return Table(self._tokenizer, vocabulary, ngrams, cells, {"method": "read from ARPA"}, zeros=zeros)
+            if not done < order <= len(self._counts) or any(self._counts[done : order - 1]):
+                raise self._error("a section that is missing, out of turn or not declared")
+            task = partial(_list_block, spelling, order, self._work.store)
+            self._take(
+                self._work.local_map(task, (text for _, text in blocks), f"Reading {order}-grams"), done := order
+            )
+        raise self._error("the file is cut short before `\\end\\`")
+
+
+def read(file: IO[bytes], path: PathLike, work: Workspace) -> Table:
+    return _Reader(file, path, work).read()

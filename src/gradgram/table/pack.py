@@ -1,0 +1,184 @@
+"""Pack rows into cells, a shard at a time. The cells are the same however the shards were cut."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gradgram.counts.shards import Stem
+from gradgram.errors import GradgramError
+from gradgram.runtime.kernels import Array, inline, kernel
+from gradgram.runtime.workspace import Workspace
+from gradgram.table.cells import EMPTY, PADDING, PAYLOAD, SHORT, TOKEN_SHIFT, header_cell, home, slots_for
+
+Job = TypeVar("Job")
+
+
+class Layer(NamedTuple):
+    """The contexts of one length and their rows, in the order of a `Level`."""
+
+    token: Array
+    parent: Array
+    backoff: Array  # log10, as float32
+    context: Array
+    word: Array
+    log: Array  # log10 probability, as float32
+    listed: Array  # an n-gram that is not listed is left out, and so is a context that ends up saying nothing
+
+
+class _Subtrees(NamedTuple):
+    """Contexts whose cells lie end to end."""
+
+    token: Array
+    parent: Array
+    cells: Array  # how many each takes, with all beneath it
+
+
+_ROW_SLOTS, _CHILD_SLOTS, _CELLS = range(3)
+
+
+@kernel
+def _measure(context: Array, listed: Array, backoff: Array, parent: Array, cells: Array, size: int, out: Array) -> None:
+    """Fill in the slots and cells that each context takes, given its children's `parent` and `cells`."""
+    for entry in range(len(context)):
+        out[_ROW_SLOTS, np.uint64(context[entry])] += listed[entry]
+    for child in range(len(parent)):
+        out[_CHILD_SLOTS, np.uint64(parent[child])] += cells[child] > 0
+        out[_CELLS, np.uint64(parent[child])] += cells[child]
+    for node in range(len(backoff)):
+        row, children = slots_for(out[_ROW_SLOTS, node], size), slots_for(out[_CHILD_SLOTS, node], size)
+        out[_ROW_SLOTS, node], out[_CHILD_SLOTS, node] = row, children
+        out[_CELLS, node] += row + children + ((row + children > 0) | (backoff[node] != 0))
+
+
+@inline
+def _insert(cells: Array, base: int, slots: int, rank: int, token: int, payload: int, size: int) -> None:
+    slot = rank
+    if slots > min(SHORT, size):
+        slot = home(token, slots, size)
+        while cells[np.uint64(base + slot)] != EMPTY:
+            slot = slot + 1 if slot + 1 < slots else 0
+    cells[np.uint64(base + slot)] = token << TOKEN_SHIFT | payload
+
+
+@kernel
+def _write(
+    cells: Array,
+    size: int,
+    headers: Array,
+    measures: Array,
+    rows: tuple[Array, Array, Array, Array, Array],
+    children: tuple[Array, Array, Array],
+    child_headers: Array,
+) -> None:
+    """Write one layer, given where its `headers` go, and fill in where its children's go."""
+    backoff, context, word, log, listed = rows
+    for node in range(len(headers)):
+        if measures[_CELLS, node]:
+            cell = header_cell(measures[_CHILD_SLOTS, node], measures[_ROW_SLOTS, node], backoff[node])
+            cells[np.uint64(headers[node])] = cell
+    last = rank = used = -1
+    for entry in range(len(word)):
+        if listed[entry]:
+            at = np.uint64(context[entry])
+            rank, last, slots = (rank + 1) * (context[entry] == last), context[entry], measures[_ROW_SLOTS, at]
+            _insert(cells, headers[at] - slots, slots, rank, word[entry], log[entry], size)
+    token, parent, taken = children
+    last = -1
+    for child in range(len(token)):
+        if taken[child]:
+            at, same = np.uint64(parent[child]), parent[child] == last
+            rank, used, last = (rank + 1) * same, used * same + taken[child], parent[child]
+            distance, slots = measures[_CELLS, at] - used, measures[_CHILD_SLOTS, at]
+            child_headers[child] = headers[at] - distance
+            _insert(cells, headers[at] - measures[_ROW_SLOTS, at] - slots, slots, rank, token[child], distance, size)
+
+
+def _pack(layers: list[Layer], size: int, beneath: _Subtrees | None = None) -> tuple[Array, _Subtrees, list[int]]:
+    """The cells of some layers, their first layer as subtrees, and the n-grams in each layer.
+
+    The children of the last layer, `beneath`, are packed already and lie just before these cells.
+    """
+    nothing = np.empty(0, np.int64)
+    trees, measures = [beneath or _Subtrees(nothing, nothing, nothing)], list[Array]()
+    for layer in reversed(layers):
+        measures.insert(0, np.zeros((3, len(layer.token)), np.int64))
+        _measure(layer.context, layer.listed, layer.backoff, trees[0].parent, trees[0].cells, size, measures[0])
+        trees.insert(0, _Subtrees(layer.token, layer.parent, measures[0][_CELLS]))
+    written = int(trees[-1].cells.sum())
+    cells = np.full(int(trees[0].cells.sum()) - written, EMPTY, np.int64)
+    headers = trees[0].cells.cumsum() - written - 1
+    for layer, measure, children in zip(layers, measures, trees[1:], strict=True):
+        rows = layer.backoff.view(np.uint32), layer.context, layer.word, layer.log.view(np.uint32), layer.listed
+        child_headers = np.empty(len(children.token), np.int64)
+        _write(cells, size, headers, measure, rows, (*children,), child_headers)
+        headers = child_headers
+    first = _Subtrees(trees[0].token, trees[0].parent, trees[0].cells.copy())
+    return cells, first, [int(np.count_nonzero(layer.listed)) for layer in layers]
+
+
+def _pack_shard(layers_of: Callable[[Job], list[Layer]], size: int, job: Job) -> tuple[Array, _Subtrees, list[int]]:
+    return _pack(layers_of(job), size)
+
+
+def pack(
+    root: Stem,
+    stem_layer: Callable[[Stem], Layer],
+    job: Callable[[Stem, int], Job],
+    shard_layers: Callable[[Job], list[Layer]],
+    size: int,
+    ngrams: list[int],
+    work: Workspace,
+) -> Iterator[Array]:
+    """A table's cells, piece by piece. It adds the n-grams of each order to `ngrams` as it goes.
+
+    `stem_layer` gives a stem's own row. `shard_layers`, which runs on the workers, gives the layers beneath the
+    stem from what `job` makes of a shard's stem and number.
+    """
+    ranges = list(root.ranges())
+    packed = work.map(
+        partial(_pack_shard, shard_layers, size), (job(*part) for part in ranges), "Smoothing", len(ranges)
+    )
+
+    def beneath(stem: Stem, siblings: list[_Subtrees]) -> Iterator[Array]:
+        children = [_Subtrees(*np.empty((3, 0), np.int64))]
+        for part in stem.parts:
+            if isinstance(part, Stem):
+                yield from beneath(part, children)
+            else:
+                yield finish(next(packed), stem.depth + 1, children)
+        joined = _Subtrees(*map(np.concatenate, zip(*children, strict=True)))
+        if joined.cells.sum() > PAYLOAD - 4 * size:
+            raise GradgramError("The model would take over 2 TB. Use --prune, or lower --order.")
+        layer = Layer(*(np.require(array, requirements=["C", "W"]) for array in stem_layer(stem)))
+        yield finish(_pack([layer], size, joined), stem.depth, siblings)
+
+    def finish(result: tuple[Array, _Subtrees, list[int]], depth: int, siblings: list[_Subtrees]) -> Array:
+        siblings.append(result[1])
+        for index, count in enumerate(result[2], depth):
+            ngrams[index] += count
+        return result[0]
+
+    yield from beneath(root, [])
+    next(packed, None)
+    yield np.full(PADDING, EMPTY, np.int64)
+
+
+def collect(pieces: Iterable[Array], entries: int, work: Workspace) -> Array:
+    """The cells of about `entries` n-grams as one array: in memory if they fit, else in a file that has no name."""
+    cells, used, pieces = np.empty(min(4 * entries + 4096, work.quarter // 4), np.int64), 0, iter(pieces)
+    if 2 * entries > len(cells):
+        cells = cells[:0].copy()
+    for piece in pieces:
+        if used + len(piece) > len(cells):
+            with work.store.writing(), tempfile.TemporaryFile(dir=work.store.folder.parent) as file:
+                file.writelines([cells[:used].data, piece.data])
+                del cells
+                file.writelines(piece.data for piece in pieces)
+                file.flush()
+                return np.asarray(np.memmap(file, np.int64, "r"))
+        cells[used : used + len(piece)] = piece
+        used += len(piece)
+    return cells[:used]  # pages that were never written take no memory

@@ -1,0 +1,26 @@
+"""Everything that a model is made of, and that its file holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradgram.runtime.kernels import Array, frozen
+from gradgram.text.tokenizer import Tokenizer
+from gradgram.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    ngrams: list[int]  # how many are listed at each order
+    cells: Array
+    about: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON
+    closed: bool = False  # known to list every prefix and suffix of its n-grams, as an ARPA file must
+    zeros: bool = False  # some probability or weight may be exactly 0
+
+    def __post_init__(self) -> None:
+        frozen(self.cells)
+
+    @property
+    def order(self) -> int:
+        return len(self.ngrams)
