@@ -1,0 +1,1 @@
+"""The one `Model`, and what it does with its table: score, predict and sample."""

@@ -1,0 +1,155 @@
+"""The `Model`: the same class however its table was filled."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from gradgram.errors import GradgramError
+from gradgram.formats import files
+from gradgram.model.predict import Context, Prediction, Predictor
+from gradgram.model.records import scored_records
+from gradgram.model.score import Score, Scorer, Token
+from gradgram.options import Resources, Sampling, require, take
+from gradgram.runtime.files import PathLike
+from gradgram.runtime.kernels import Array
+from gradgram.runtime.workspace import Workspace
+from gradgram.table.table import Table
+from gradgram.text import sources
+from gradgram.text.corpus import Corpus
+from gradgram.text.sources import Block, Files
+from gradgram.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from gradgram.model.sample import Sampler
+
+# A string is always text. A file is a `pathlib.Path`.
+Text = str | os.PathLike[str] | Corpus | Iterable[str] | Iterable[os.PathLike[str]]
+
+
+class Model:
+    """An n-gram language model. Get one from `count`, `train`, `mix` or `load`. Threads can share it; it pickles."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._scorer = Scorer(table)
+        self._predictor = Predictor(self._scorer)
+
+    @property
+    def order(self) -> int:
+        return self.table.order
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The tokens that it can predict, in sorted order."""
+        return self.table.vocabulary
+
+    def info(self) -> dict[str, Any]:
+        text = {name: value for name, value in self.table.tokenizer.settings().items() if name != "definition"}
+        size = {"vocabulary": len(self.vocabulary), "ngrams": self.table.ngrams, "bytes": self.table.cells.nbytes}
+        return {"order": self.order, **size, "text": text, "about": self.table.about}
+
+    def __repr__(self) -> str:
+        method, ngrams = self.table.about.get("method"), sum(self.table.ngrams)
+        return f"<Model of order {self.order} ({method}): {len(self.vocabulary):,} tokens, {ngrams:,} n-grams>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.table,)
+
+    def _blocks(self, text: Text, documents: bool = False) -> Iterator[Block]:
+        if isinstance(text, Corpus):
+            raise GradgramError("A corpus keeps no documents or spellings. Give the texts, or a Path.")
+        items: Iterator[Any] = iter([text] if isinstance(text, str | os.PathLike) else text)
+        first = next(items, None)
+        items = chain([] if first is None else [first], items)
+        if not isinstance(first, os.PathLike):
+            return sources.from_texts(items)
+        if documents:
+            return sources.from_files(items, self.table.tokenizer.options, whole_rows=True)
+        return self.table.tokenizer.blocks(items)
+
+    def score(self, text: Text, *, threads: int | None = None) -> Score:
+        """One pooled score for a string, many strings, a `Corpus`, or the files at some `Path`s."""
+        if isinstance(text, str) and len(text) < sources.BLOCK:
+            return self._scorer.one(text)
+        if isinstance(text, Corpus) and not self.table.tokenizer.splits_like(text.tokenizer):
+            raise GradgramError("This corpus was read by other rules than the model's. Give its Path instead.")
+        with Workspace(Resources(threads)) as work:
+            return self._scorer.pooled(text if isinstance(text, Corpus) else self._blocks(text), work)
+
+    def score_each(self, texts: Text, *, threads: int | None = None) -> Iterator[Score]:
+        """A score for each string, or for each line or record of the files at some `Path`s: in order, as they come."""
+
+        def batches() -> Iterator[Iterator[Score]]:
+            with Workspace(Resources(threads)) as work:
+                yield from self._scorer.each(self._blocks(texts, documents=True), work)
+
+        return chain.from_iterable(batches())
+
+    def score_records(self, texts: Text, **resources: Any) -> Iterator[bytes]:
+        """`score_each` as runs of JSON lines that keep each record's fields. It takes `scheduler` and `work_dir`."""
+        with Workspace(Resources(**resources)) as work:
+            yield from scored_records(self._scorer, self._blocks(texts, documents=True), work)
+
+    def explain(self, text: Text) -> list[Token]:
+        """Each prediction that `score` pools: its token, its surprise, and the order that matched."""
+        return list(self.explain_each(text))
+
+    def explain_each(self, text: Text) -> Iterator[Token]:
+        """`explain` in constant memory."""
+        return self._scorer.explain(self._blocks(text))
+
+    def distribution(self, context: Context = "") -> Array:
+        """The probability of each token of `vocabulary` after the start of a sequence, as text, tokens or ids."""
+        return self._predictor.distribution(self._predictor.ids(context))
+
+    def predict(self, context: Context = "", top: int = 5) -> list[Prediction]:
+        """The likeliest next tokens, best first; every token if `top` is 0."""
+        require(top >= 0, "top", top, "0 or more")
+        return self._predictor.likeliest(self._predictor.ids(context), top)
+
+    @cached_property
+    def _sampler(self) -> "Sampler":
+        from gradgram.model.sample import Sampler  # scoring starts sooner without it
+
+        return Sampler(self._scorer, self._predictor)
+
+    def sample(self, n: int = 1, *, unlike: Files | None = None, **options: Any) -> list[str]:
+        """`n` texts, each starting with the prompt, and none a copy of a line or a long run in the files `unlike`.
+
+        The options are `prompt`, `length`, `min_length`, `temperature`, `top_k`, `top_p`, `seed` and `threads`.
+        """
+        return list(self.sample_each(n, unlike=unlike, **options))
+
+    def sample_each(self, n: int = 1, *, unlike: Files | None = None, **options: Any) -> Iterator[str]:
+        """`sample` in constant memory."""
+        if n < 1:
+            raise GradgramError(f"-n cannot be {n}. Give 1 or more.")
+        resources, sampling = Resources(**take(Resources, options)), Sampling(**options)
+
+        def batches() -> Iterator[list[str]]:
+            with Workspace(resources) as work:
+                yield from self._sampler.batches(n, sampling, unlike, work)
+
+        return chain.from_iterable(batches())
+
+    def save(self, path: PathLike, **resources: Any) -> None:
+        """Write a `.gg` file, or ARPA for `.arpa` and `.arpa.gz`. What was there stays until the new file is whole."""
+        with Workspace(Resources(**resources)) as work:
+            files.write(self.table, path, work)
+
+
+def load(path: PathLike, *, verify: bool = False, **options: Any) -> Model:
+    """Open a `.gg` or ARPA file. `verify` checks all of a large `.gg` file, as is always done for a small one.
+
+    The options `tokens`, `unit`, `lowercase`, `field` and `encoding` change how the model reads text; `threads`,
+    `memory` and `work_dir` are for reading ARPA.
+    """
+    table = files.read(path, Resources(**take(Resources, options)), verify)
+    if options:
+        table = dataclasses.replace(table, tokenizer=table.tokenizer.changed(**options))
+    if not table.tokenizer.options.stream and table.vocabulary.stop == table.vocabulary.nothing:
+        raise GradgramError(f"{path} is a model of a stream, and cannot end a line. Use --unit stream.")
+    return Model(table)
