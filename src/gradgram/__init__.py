@@ -1,0 +1,36 @@
+"""N-gram language models, learned by gradient descent or counted."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradgram.errors import GradgramError as GradgramError
+    from gradgram.estimate.counted import count as count
+    from gradgram.model.model import Model as Model
+    from gradgram.model.model import load as load
+    from gradgram.model.score import Score as Score
+    from gradgram.text.corpus import Corpus as Corpus
+    from gradgram.text.corpus import read as read
+
+__version__ = "0.1.0"
+
+# Each name is imported when it is first used, so that `gradgram --help` does not wait for Numba.
+_HOMES = {
+    "Corpus": "text.corpus",
+    "GradgramError": "errors",
+    "Model": "model.model",
+    "Score": "model.score",
+    "count": "estimate.counted",
+    "load": "model.model",
+    "read": "text.corpus",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gradgram' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(f"gradgram.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

@@ -1,0 +1,68 @@
+"""`gradgram score`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gradgram as gg
+from gradgram.cli import show, status
+from gradgram.cli.parameters import FilesArgument, JsonOption, ModelArgument, given, opens_model, takes
+from gradgram.errors import GradgramError
+from gradgram.options import Resources, take
+
+
+def show_score(score: "gg.Score") -> None:
+    rows = [
+        ("tokens", f"{score.tokens:,}"),
+        ("unknown", f"{score.unknown:,} ({score.unknown_rate or 0:.2%})"),
+        ("loss", f"{show.number(score.loss, 6)} nats per token"),
+        ("perplexity", show.number(score.perplexity)),
+    ]
+    if score.unknown:
+        known = f"loss {show.number(score.known_loss, 6)}, perplexity {show.number(score.known_perplexity)}"
+        rows.append(("without unknown", known))
+    if score.bits_per_byte is not None:
+        rows.append(("bits per byte", show.number(score.bits_per_byte, 4)))
+    show.facts(rows)
+
+
+def _explain(model: "gg.Model", paths: list[Path], json: bool) -> None:
+    if not json:
+        print(show.emphasised("surprise  probability  order  token"))
+    for row in model.explain_each(paths):
+        if json:
+            show.as_json(row._asdict() | {"probability": row.probability})
+        else:
+            name = show.token(row.token) + "  (unknown)" * row.unknown
+            sys.stdout.write(f"{row.surprise:8.3f}  {row.probability:11.3g}  {row.order:5}  {name}\n")
+
+
+@takes(Resources, panel="Resources")
+@opens_model
+def score(
+    model: ModelArgument,
+    files: FilesArgument,
+    each: Annotated[bool, typer.Option("--each", help="Print a JSON line for each line or record, in order.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Print a row for each token.")] = False,
+    json: JsonOption = False,
+    **options: Any,
+) -> None:
+    """Measure how well a model predicts some text: its loss and perplexity."""
+    resources, paths = take(Resources, options), list(map(Path, files))
+    if each and explain:
+        raise GradgramError("--each and --explain print different rows. Choose one.")
+    if resources["scheduler"] and not each:
+        raise GradgramError("Only `score --each` runs on a cluster. Add --each, or drop --scheduler.")
+    loaded = gg.load(model, **given(resources | options | {"scheduler": None}))
+    status.watch(bars=not sys.stdout.isatty() or not (each or explain))
+    if each:
+        sys.stdout.buffer.writelines(loaded.score_records(paths, **resources))
+    elif explain:
+        _explain(loaded, paths, json)
+    else:
+        result = loaded.score(paths, threads=resources["threads"])
+        if not result.tokens:
+            raise GradgramError(f"There is no text to score in {', '.join(files[:3])}. Give some that has words.")
+        show.as_json(result.as_dict()) if json else show_score(result)

@@ -1,0 +1,1 @@
+"""Estimators: each is a function from counts to a `Model`."""

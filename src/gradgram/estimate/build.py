@@ -1,0 +1,99 @@
+"""Run a smoother over counts, from the shortest contexts to the longest, and pack what it gives into a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gradgram.counts.counts import Counts, levels_under
+from gradgram.counts.levels import Level
+from gradgram.counts.shards import Shard, Stem
+from gradgram.formats import files, gg
+from gradgram.model.model import Model
+from gradgram.runtime.files import PathLike
+from gradgram.runtime.kernels import Array
+from gradgram.table.pack import Layer, collect, pack
+from gradgram.table.table import Table
+from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
+
+
+@dataclass
+class Rows:
+    """What a smoother makes of one level. A subclass can carry more on to the next level."""
+
+    probability: Array  # of each n-gram
+    backoff: Array  # of each context: the weight of its parent's distribution, for the tokens that are not listed
+    listed: Array  # whether each n-gram is kept
+
+
+Smoothed = TypeVar("Smoothed", bound=Rows)
+Smoother = Callable[[Level, Smoothed], Smoothed]  # given a level, and its own result for the level before
+
+
+def kept_tokens(counts: Counts, threshold: int) -> Array:
+    """Which tokens pruning leaves in the vocabulary. It never takes a marker."""
+    kept: Array = (counts.rows[counts.root].count > threshold) | (threshold == 0)
+    markers = counts.corpus.vocabulary.ids([STOP, UNKNOWN])
+    kept[markers[markers >= 0]] = True
+    return kept
+
+
+def uniform(size: int) -> Rows:
+    """What comes before the root: a blind guess."""
+    return Rows(np.array([1 / size]), np.ones(1), np.ones(1, bool))
+
+
+def _layer(level: Level, rows: Rows, renumbered: Array | None) -> Layer:
+    with np.errstate(divide="ignore"):
+        log, backoff = (np.log10(array).astype(np.float32) for array in (rows.probability, rows.backoff))
+    token, word = (ids if renumbered is None else renumbered[ids] for ids in (level.token, level.word))
+    return Layer(token, level.parent, backoff, level.context, word, np.minimum(log, 0, out=log), rows.listed)
+
+
+def _shard_layers(
+    smooth: Smoother[Smoothed], renumbered: Array | None, job: tuple[Shard, Array, Smoothed]
+) -> list[Layer]:
+    shard, stem_words, rows = job
+    return [_layer(level, rows := smooth(level, rows), renumbered) for level in levels_under(shard, stem_words)]
+
+
+def build(
+    counts: Counts,
+    smooth: Smoother[Smoothed],
+    blind: Smoothed,
+    about: dict[str, Any],
+    output: PathLike | None = None,
+    zeros: bool = False,
+) -> Model:
+    """`blind` is what `smooth` is given with the root. A `.gg` output is written as it is made, and then mapped."""
+    corpus, work = counts.corpus, counts.work
+    smoothed: dict[Stem, Smoothed] = {}
+    for stem in counts.root.stems():
+        smoothed[stem] = smooth(counts.rows[stem], smoothed[stem.parent] if stem.parent else blind)
+    vocabulary, renumbered, kept = corpus.vocabulary, None, smoothed[counts.root].listed
+    if not kept.all():  # a pruned unigram leaves the vocabulary, and every n-gram that holds it has gone too
+        vocabulary = Vocabulary.intern(vocabulary.spans(np.flatnonzero(kept)))[0]
+        renumbered = np.append(kept.cumsum() - kept, len(vocabulary))
+
+    def stem_layer(stem: Stem) -> Layer:
+        layer = _layer(counts.rows[stem], smoothed[stem], renumbered)
+        return layer if stem.parent else layer._replace(backoff=np.zeros(1, np.float32))
+
+    def job(stem: Stem, number: int) -> tuple[Shard, Array, Smoothed]:
+        return counts.shards.shard(stem, number), counts.rows[stem].word, smoothed[stem]
+
+    # A stream's first tokens are a context without being an n-gram.
+    closed = not corpus.tokenizer.options.stream or counts.order < 3
+    about = about | {"training_tokens": len(corpus)}
+    table = Table(corpus.tokenizer, vocabulary, [0] * counts.order, np.empty(0, np.int64), about, closed, zeros)
+    layers = partial(_shard_layers, smooth, renumbered)
+    pieces = pack(counts.root, stem_layer, job, layers, len(vocabulary), table.ngrams, work)
+    if output is not None and not files.is_arpa(output):
+        gg.write(table, output, pieces)
+        return Model(replace(gg.read(output), tokenizer=corpus.tokenizer))
+    table = replace(table, cells=collect(pieces, counts.ngrams, work))
+    if output is not None:
+        files.write(table, output, work)
+    return Model(table)
