@@ -26,6 +26,13 @@ def discounts_for(tally: Array) -> list[float] | None:
     return found if min(found) > 0 else None
 
 
+def interpolate(level: Level, left: Array, total: Array, below: Rows, listed: Array) -> Rows:
+    """Each n-gram has what is `left` of its row's `total`, and the rest is shared out as in the shorter context."""
+    gamma = (total - level.sum(left)) / total
+    probability = left / total[level.context] + gamma[level.context] * below.probability[level.suffix]
+    return Rows(probability, gamma, listed)
+
+
 @dataclass(frozen=True)
 class KneserNey:
     discounts: Array  # for each order and each adjusted count from 0 to 3
@@ -40,13 +47,13 @@ class KneserNey:
         discounts = np.array([[0, *(found or FALLBACK)] for found in estimates])
         return cls(discounts, failed, thresholds, kept_tokens(counts, thresholds[0]))
 
+    def discount(self, level: Level) -> Array:
+        return np.asarray(self.discounts[level.depth].take(level.adjusted, mode="clip"))
+
     def __call__(self, level: Level, below: Rows) -> Rows:
         """p(w | h) = (a(hw) - D) / a(h) + gamma(h) p(w | h less its oldest token); gamma is the share taken away."""
         listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
-        left = level.adjusted - self.discounts[level.depth].take(level.adjusted, mode="clip")
+        left = level.adjusted - self.discount(level)
         if self.thresholds[level.depth]:
             left *= listed  # a pruned n-gram gives up its whole count
-        total = np.maximum(level.sum(level.adjusted), 1)
-        gamma = (total - level.sum(left)) / total
-        probability = left / total[level.context] + gamma[level.context] * below.probability[level.suffix]
-        return Rows(probability, gamma, listed)
+        return interpolate(level, left, np.maximum(level.sum(level.adjusted), 1), below, listed)
