@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gradgram.errors import GradgramError as GradgramError
     from gradgram.estimate.counted import count as count
+    from gradgram.estimate.descent.run import Run as Run
+    from gradgram.estimate.descent.train import train as train
     from gradgram.model.model import Model as Model
     from gradgram.model.model import load as load
     from gradgram.model.score import Score as Score
@@ -19,10 +21,12 @@ _HOMES = {
     "Corpus": "text.corpus",
     "GradgramError": "errors",
     "Model": "model.model",
+    "Run": "estimate.descent.run",
     "Score": "model.score",
     "count": "estimate.counted",
     "load": "model.model",
     "read": "text.corpus",
+    "train": "estimate.descent.train",
 }
 
 

@@ -14,8 +14,10 @@ from gradgram.errors import GradgramError
 
 MAX_ORDER = 32
 MIN_MEMORY = 300 << 20  # Python, NumPy and Numba's compiler take most of this
+_ORDER = "Tokens in an n-gram: the context and the one predicted."
 
 Unit = Literal["line", "sentence", "stream"]
+Optimizer = Literal["adam", "gd"]
 Smoothing = Literal["kneser-ney", "add-k", "learned"]
 
 
@@ -80,7 +82,7 @@ class Reading:
 class Counting:
     """How counts become probabilities."""
 
-    order: int = option(3, "Tokens in an n-gram: the context and the one predicted.")
+    order: int = option(3, _ORDER)
     smoothing: Smoothing = option("kneser-ney", "How unseen n-grams get their share.")
     k: float = option(0.01, "What add-k adds to every cell.")
     prune: str | Sequence[int] = option(
@@ -101,6 +103,28 @@ class Counting:
         sound = 0 < len(given) <= self.order and all(part.isdecimal() for part in given)
         require(sound, "prune", self.prune, f"up to {self.order} whole numbers, such as 0,1")
         return [int(part) for part in given + given[-1:] * (self.order - len(given))]
+
+
+@dataclass(frozen=True)
+class Descent:
+    """How a table is learned."""
+
+    order: int = option(2, _ORDER)
+    optimizer: Optimizer = option("adam", "Adam, or the lesson's plain gradient descent.")
+    lr: float | None = option(None, "The learning rate: 0.1 for adam; for gd, the largest that never raises the loss.")
+    steps: int | None = option(None, "By default, until the loss is near its floor or stops improving; at most 10,000.")
+    init_scale: float = option(0.0, "The spread of the random starting logits; the default, 0, starts them equal.")
+    weight_decay: float = option(0.0, "This times each logit joins its gradient; 0 by default.")
+    seed: int = option(0, "It chooses the held-out tenth and the random start.")
+
+    def __post_init__(self) -> None:
+        require_order(self.order)
+        require_choice("optimizer", self.optimizer, Optimizer)
+        require(self.lr is None or 0 < self.lr < math.inf, "lr", self.lr, "a finite number above 0")
+        require(self.steps is None or 0 <= self.steps <= 10**6, "steps", self.steps, "0 to 1,000,000")
+        require(0 <= self.init_scale <= 1000, "init-scale", self.init_scale, "0 to 1000")
+        require(0 <= self.weight_decay < math.inf, "weight-decay", self.weight_decay, "a finite number, 0 or more")
+        require(self.seed >= 0, "seed", self.seed, "0 or more")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import gradgram
-from gradgram.cli import count, models, score, status
+from gradgram.cli import count, models, score, status, train
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -27,6 +27,7 @@ def _start(
 
 
 for command in (
+    train.train,
     count.count,
     score.score,
     models.predict,

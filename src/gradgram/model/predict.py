@@ -8,6 +8,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.model.score import LN10, Scorer
+from gradgram.options import MAX_ORDER
 from gradgram.runtime.kernels import Array, kernel
 from gradgram.table.cells import TOKEN_SHIFT, chain, in_row, root, tables, value
 from gradgram.text.spans import NO_MARKERS
@@ -89,7 +90,7 @@ class Predictor:
                 text = text.rpartition("\n")[2].lstrip()
             ids = self._scorer.ids(tokenizer.split(text, NO_MARKERS)[0]).tolist()
         else:
-            ids = [self._id(token) for token in context[max(len(context) - self._table.order, 0) :]]
+            ids = [self._id(token) for token in context[-MAX_ORDER:]]
         return np.array(self._opening * (vocabulary.start not in ids) + ids, np.int32)
 
     @cached_property

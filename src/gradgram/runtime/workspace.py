@@ -43,6 +43,8 @@ def cores() -> int:
 
 def show_size(size: float) -> str:
     unit, name = (1 << 30, "GB") if size >= 1 << 30 else (1 << 20, "MB")
+    if size > 1e6 * unit:
+        return f"{size / unit:.0e} {name}"
     return f"{size / unit:,.{int(size < 10 * unit)}f} {name}"
 
 

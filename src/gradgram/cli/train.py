@@ -1,0 +1,141 @@
+"""`gradgram train`."""
+
+from itertools import product
+from typing import Annotated, Any
+
+import typer
+
+import gradgram as gg
+from gradgram.cli import show, status
+from gradgram.cli.parameters import FilesArgument, JsonOption, OutputOption, ValidOption, reads_text, takes
+from gradgram.errors import GradgramError
+from gradgram.options import Descent, Resources
+
+_COMPARED = ("lr", "weight_decay", "init_scale")
+_SHOWN_STEPS = (0, 1, 10, 50, 100, 200, 500, 1000, 3000, 10_000, 100_000)
+_STOPS = {
+    "floor": "the training loss is within 0.01 of its floor",
+    "plateau": "the loss has stopped improving",
+    "cap": "that is the cap; give --steps to go on",
+    "steps": "as asked",
+    "overflow": "the loss is no longer a number",
+}
+
+
+def _show_losses(run: "gg.Run") -> None:
+    experiment, first, last = run.experiment, run.history[0], run.history[-1]
+    size, order = len(run.vocabulary), run.options.order
+    held_out = len(experiment.held_out) if experiment.held_out else 0
+    print(f"{len(experiment.training):,} tokens to train on, {held_out:,} held out, {size:,} in the vocabulary.")
+    cells = show.number(float(size) ** order, 0)
+    print(f"The table has {cells} cells, learned by {run.options.optimizer} at rate {run.lr:g}.")
+    print(f"The loss starts at {first.train_loss:.3f}; a blind guess costs ln V = {experiment.blind_loss:.3f}.")
+    print(f"The gradient is within {run.gradient_error:.0e} of a numerical estimate.\n")
+    steps = [run.history[step] for step in _SHOWN_STEPS if step < last.step] + [last]
+    rows = [(f"{step:,}", show.number(train), show.number(valid)) for step, train, valid in steps]
+    show.table(("step", "training", "held out"), rows, "rrr")
+    print(f"\nStopped at step {last.step:,}: {_STOPS[run.stopped]}.")
+    print(f"The floor, which is the loss of the raw counts, is {run.train_floor:.3f}.")
+
+
+def _show_findings(run: "gg.Run") -> None:
+    print(
+        f"Largest gap to a counted probability: {run.gap(0):.4f} (raw counts), {run.gap():.4f} (0.01 added to each).\n"
+    )
+    rows = []
+    for context, count in run.commonest(5):
+        likeliest = (f"{show.token(token)} {probability:.3f}" for token, probability in run.model.predict(context, 4))
+        rows.append((" ".join(map(show.token, context)) or "(nothing)", f"{count:,}", "   ".join(likeliest)))
+    show.table(("after", "seen", "likeliest next"), rows, "lrl")
+    print("\n" + show.emphasised("samples"))
+    for text in run.model.sample(
+        3, length=60 if run.model.info()["text"]["tokens"] == "char" else 25, seed=run.options.seed
+    ):
+        print("  " + show.printable(text).replace("\n", "\\n"))
+
+
+def _show_ladder(run: "gg.Run") -> None:
+    ladder, order, best, last = run.ladder, run.options.order, run.best, run.history[-1]
+    if best is None or best.valid_loss is None or last.valid_loss is None:
+        return
+    names = {
+        "blind_guess": "blind guess",
+        "unigram": "unigram",
+        "model": "this model",
+        "count_table": "its count table (0.01 added)",
+        "longer_count_table": "the same with one more token of memory",
+        "kneser_ney": f"Kneser-Ney (gradgram count --order {order})",
+    }
+    print()
+    show.table(("held-out loss", "nats"), [(name, show.number(ladder[key])) for key, name in names.items()], "lr")
+    unigram, counted = ladder["unigram"] or 0, ladder["kneser_ney"] or 0
+    if last.valid_loss > best.valid_loss + 0.01:
+        print(f"\nIt overfits: the held-out loss was lowest, {best.valid_loss:.3f}, at step {best.step:,}.")
+    for name, loss in (("this model", last.valid_loss), ("its count table", ladder["count_table"] or 0)):
+        if loss > unigram + 0.01:
+            print(f"On held-out text {name} loses to the unigram, which has no memory at all.")
+    if last.valid_loss > counted + 0.01:
+        print(f"For scoring, `gradgram count` makes the better model: {counted:.3f} against {last.valid_loss:.3f}.")
+
+
+def _show_comparison(runs: "list[gg.Run]") -> None:
+    rows = []
+    for run in runs:
+        step, train, valid = run.history[-1]
+        remark = "diverged" if run.diverged else f"rose on {run.rises:,} steps" if run.rises else ""
+        knobs = (f"{knob:g}" for knob in (run.lr, run.options.weight_decay, run.options.init_scale))
+        rows.append((*knobs, f"{step:,}", *map(show.number, (run.history[0].train_loss, train, valid)), remark))
+    show.table(("lr", "weight decay", "init scale", "steps", "start", "training", "held out", ""), rows, "rrrrrrrl")
+
+
+def _repeatable(name: str) -> Any:
+    return typer.Option(help=Descent.__dataclass_fields__[name].metadata["help"] + " Repeat it to compare runs.")
+
+
+@takes(Resources, "threads", "memory", "work_dir", panel="Resources")
+@reads_text
+@takes(Descent, "order", "optimizer", "steps", "seed")
+def train(
+    files: FilesArgument,
+    output: OutputOption = None,
+    lr: Annotated[list[float] | None, _repeatable("lr")] = None,
+    weight_decay: Annotated[list[float] | None, _repeatable("weight_decay")] = None,
+    init_scale: Annotated[list[float] | None, _repeatable("init_scale")] = None,
+    valid: ValidOption = None,
+    json: JsonOption = False,
+    **options: Any,
+) -> None:
+    """Learn a table by gradient descent, and compare it with the counted one."""
+    from gradgram.formats.files import is_arpa
+
+    grid = product(
+        *(
+            values or [getattr(Descent, name)]
+            for name, values in zip(_COMPARED, (lr, weight_decay, init_scale), strict=True)
+        )
+    )
+    settings: list[dict[str, Any]] = [dict(zip(_COMPARED, values, strict=True)) for values in grid]
+    first, *others = settings
+    for setting in settings:  # bad options and names are refused before the work, not after it
+        Descent(**setting)
+    if output and others:
+        raise GradgramError("-o saves one model, and this compares several. Compare first, then save the one you want.")
+    if output:
+        is_arpa(output)
+    run = gg.train(files, valid=valid, **first, **options)
+    runs = [run, *(run.again(**setting) for setting in others)]
+    for warning in (warning for other in runs[1:] for warning in other.warnings()):
+        status.say("note: " + warning)
+    if output and not run.diverged:
+        run.model.save(output)
+    if json:
+        show.as_json(run.as_dict() | ({"runs": [run.as_dict() for run in runs]} if others else {}))
+    elif others:
+        _show_comparison(runs)
+    else:
+        _show_losses(run)
+        if not run.diverged:
+            _show_findings(run)
+            _show_ladder(run)
+    if run.diverged and not others:
+        raise GradgramError("The run diverged, so there is no model. " + run.divergence().rpartition(". ")[2])
