@@ -34,7 +34,7 @@ Smoother = Callable[[Level, Smoothed], Smoothed]  # given a level, and its own r
 
 def kept_tokens(counts: Counts, threshold: int) -> Array:
     """Which tokens pruning leaves in the vocabulary. It never takes a marker."""
-    kept: Array = (counts.rows[counts.root].count > threshold) | (threshold == 0)
+    kept: Array = (counts.corpus.counts > threshold) | (threshold == 0)  # a stream's first tokens count too
     markers = counts.corpus.vocabulary.ids([STOP, UNKNOWN])
     kept[markers[markers >= 0]] = True
     return kept
