@@ -159,7 +159,8 @@ def _text_blocks(pieces: Iterator[str], path: str, field: str) -> Iterator[Block
             # A pipe has no suffix to go by, so it holds records if it opens as one does.
             records |= not Path(path).is_file() and piece.lstrip().startswith('{"')
         if records:
-            yield JsonLines(piece, field, path, line)
+            if piece and not piece.isspace():  # a block holds at least one document
+                yield JsonLines(piece, field, path, line)
             line += piece.count("\n")
         elif piece:
             yield Prose(piece, opens_file=index == 0)
