@@ -32,6 +32,14 @@ def kneser_ney(counts: Counts, options: Counting, output: PathLike | None = None
     return build(counts, smoother, uniform(int(smoother.kept.sum())), about, output)
 
 
+def _learned(corpus: Corpus, options: Counting, tune: Source | None, output: PathLike | None, work: Workspace) -> Model:
+    from gradgram.estimate.learned.smoothing import learn  # the other smoothers start sooner without it
+
+    corpus, tuning = (corpus, None) if tune is None else corpus.beside(tune, work)
+    counts, fitted = learn(corpus, options.order, tuning, work)
+    return fitted.model(counts, options.thresholds, output) if fitted else kneser_ney(counts, options, output)
+
+
 def _compare_with_unigram(model: Model, corpus: Corpus, valid: Source, work: Workspace) -> None:
     _, held_out = corpus.beside(valid, work)
     loss, unigram = (rival.score(held_out).loss for rival in (model, kneser_ney(Counts(corpus, 1, work), Counting(1))))
@@ -74,8 +82,10 @@ def count(
         corpus = as_corpus(source, options, work)
         if valid is not None and corpus.tokenizer.options.closed_vocab:
             corpus, _ = corpus.beside(valid, work)
-        estimator = {"kneser-ney": kneser_ney, "add-k": add_k}[smoothing]
-        model = estimator(Counts(corpus, order, work), counting, output)
+        if smoothing == "learned":
+            model = _learned(corpus, counting, tune, output, work)
+        else:
+            model = (add_k if smoothing == "add-k" else kneser_ney)(Counts(corpus, order, work), counting, output)
         if valid is not None and smoothing == "add-k" and order > 1:
             _compare_with_unigram(model, corpus, valid, work)
     if orders := model.table.about.get("fallback_orders"):

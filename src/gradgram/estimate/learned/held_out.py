@@ -1,0 +1,95 @@
+"""Pick the questions that the fit must answer: tokens, with their contexts, that the counts have not seen.
+
+New text may continue the training text's documents, or bring other topics. So half of the questions come from single
+lines, whose neighbours are counted, and half from whole passages. Some of each are never fitted on, but kept to
+check the fit.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gradgram.counts.windows import windows_at
+from gradgram.runtime.kernels import Array, inline, kernel, scramble
+from gradgram.runtime.workspace import Workspace
+from gradgram.text.corpus import Corpus
+
+MOST_QUESTIONS = 300_000
+FIT, CHECK_LINES, CHECK_PASSAGES = range(3)  # what a question is for
+_COUNTED = -1
+_FOLDS, _SHARE = 5, 0.1  # at most so many parts of the text are held out in turn, each at most so large
+_LINE, _PASSAGE = 256, 1024  # tokens; a longer line, or a stream, is cut into lines of this length
+_CHECKED = 6  # one question in so many
+
+
+class Questions(NamedTuple):
+    windows: Array
+    roles: Array
+
+
+@inline
+def _lot(number: int, salt: int) -> float:
+    """A number from 0 to 1 that looks random."""
+    return scramble(scramble(number + (salt << 48)) * (2 * number + 1)) / 2**32
+
+
+@kernel
+def _assign(ids: Array, offset: int, start: int, low: float, high: float, roles: Array) -> None:
+    """Hold out the lines, and the passages, that draw a lot from `low` to `high`."""
+    role, line = _COUNTED, -_LINE
+    for at in range(len(ids)):
+        if ids[at] == start or at - line == _LINE:
+            role, line, passage = _COUNTED, at, (offset + at) // _PASSAGE
+            if low <= _lot(passage, 1) < high:
+                role = CHECK_PASSAGES if _lot(passage, 2) * _CHECKED < 1 else FIT
+            elif low <= _lot(offset + at, 3) < high:
+                role = CHECK_LINES if _lot(offset + at, 4) * _CHECKED < 1 else FIT
+        roles[at] = _COUNTED if ids[at] == start else role
+
+
+def _hold_out(corpus: Corpus, order: int, low: float, high: float) -> Iterator[tuple[Array, Questions]]:
+    """For each chunk: the ids that stay, and the questions that the others make."""
+    offset, start = 0, corpus.vocabulary.start
+    for chunk in corpus.chunks:
+        ids, roles = chunk[:], np.empty(len(chunk), np.int8)
+        _assign(ids, offset, start, low, high, roles)
+        if corpus.tokenizer.options.stream:
+            roles[: order - 1] = _COUNTED  # their contexts are in another chunk
+        held = np.flatnonzero(roles != _COUNTED)
+        yield ids[roles == _COUNTED], Questions(windows_at(ids, held, order, start), roles[held])
+        offset += len(ids)
+
+
+def _joined(parts: list[Questions]) -> Questions:
+    return Questions(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def expected_questions(corpus: Corpus, tune: Corpus | None) -> int:
+    return min(MOST_QUESTIONS, int(_FOLDS * _SHARE * len(corpus)) if tune is None else len(tune))
+
+
+def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus, Questions]]:
+    """Cross-validation: the text without one part, and that part's questions. A large text needs only one fold."""
+    share = expected_questions(corpus, None) / len(corpus)
+    count = math.ceil(share / _SHARE)
+    width = share / count / 2  # for lines, and as much again for passages
+    for fold in range(count):
+        chunks, parts = [], []
+        for ids, part in _hold_out(corpus, order, fold * width, (fold + 1) * width):
+            chunks.append(work.store.keep(ids))
+            parts.append(part)
+        questions = _joined(parts)
+        counts = corpus.counts - np.bincount(questions.windows[:, -1], minlength=len(corpus.counts))
+        yield replace(corpus, chunks=chunks, counts=counts), questions
+
+
+def tuning(tune: Corpus, order: int) -> Questions:
+    """The questions in a text that is apart from the training text: all of it, or a sample if it is large."""
+    lines = 1 - math.sqrt(1 - min(MOST_QUESTIONS / len(tune), 1))  # a line has two chances
+    windows, roles = _joined([questions for _, questions in _hold_out(tune, order, 0, lines)])
+    if lines == 1:  # nothing near any of them is counted, so a check may as well use the finer grain
+        roles = np.where(np.arange(len(roles)) // _LINE % _CHECKED, FIT, CHECK_LINES)
+    return Questions(windows, np.minimum(roles, CHECK_LINES))

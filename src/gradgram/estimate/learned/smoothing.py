@@ -1,0 +1,87 @@
+"""Learned smoothing from end to end: hold out, fit, check, and then smooth the counts of all the text."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradgram.counts.counts import Counts
+from gradgram.counts.levels import Level
+from gradgram.estimate.build import Rows, build, kept_tokens, uniform
+from gradgram.estimate.kneser_ney import interpolate
+from gradgram.estimate.learned.evidence import Evidence, Witness
+from gradgram.estimate.learned.exam import Batch, exam
+from gradgram.estimate.learned.fit import fit, gains
+from gradgram.estimate.learned.held_out import expected_questions, folds, tuning
+from gradgram.estimate.learned.network import Network
+from gradgram.model.model import Model
+from gradgram.runtime.files import PathLike
+from gradgram.runtime.kernels import Array
+from gradgram.runtime.progress import note
+from gradgram.runtime.workspace import Workspace
+from gradgram.text.corpus import Corpus
+
+FEWEST_QUESTIONS = 2_000
+_QUESTION_BYTES = 400  # for each order
+
+
+@dataclass
+class _Rows(Rows):
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Learned:
+    witness: Witness
+    networks: list[Network]
+    thresholds: list[int]
+    kept: Array  # the unigrams that survive pruning
+
+    def __call__(self, level: Level, below: _Rows) -> _Rows:
+        """Kneser-Ney's interpolation, with what each n-gram keeps and gives scaled by the network."""
+        evidence = self.witness(level, below.evidence)
+        kept, given = (evidence.split * self.networks[level.depth].factors(evidence.inputs)).astype(np.float64)
+        listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
+        rows = interpolate(level, kept * listed, level.sum(kept + given), below, listed)
+        return _Rows(**vars(rows), evidence=evidence)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    networks: list[Network]
+    gain: float  # over Kneser-Ney, in nats for each token that was kept out of the fit
+
+    def model(self, counts: Counts, thresholds: list[int], output: PathLike | None = None) -> Model:
+        smoother = Learned(Witness.of(counts), self.networks, thresholds, kept_tokens(counts, thresholds[0]))
+        blind = _Rows(**vars(uniform(int(smoother.kept.sum()))), evidence=smoother.witness.blind)
+        about = {"method": "learned", "gain_over_kneser_ney": round(self.gain, 4), "prune": thresholds}
+        return build(counts, smoother, blind, about, output)
+
+
+def _checked(batches: list[Batch], order: int, size: int) -> Fitted | None:
+    networks = fit(batches, order, size)
+    found = gains(networks, batches, size)
+    if found and all(gain.mean() > gain.std() / len(gain) ** 0.5 for gain in found):
+        return Fitted(networks, float(np.concatenate(found).mean()))
+    note("Learned smoothing does no better on text that was kept out of its fit, so this model is Kneser-Ney.")
+    return None
+
+
+def learn(corpus: Corpus, order: int, tune: Corpus | None, work: Workspace) -> tuple[Counts, Fitted | None]:
+    """The counts of the whole corpus, and networks to smooth them with, unless Kneser-Ney should do it."""
+    questions, size = expected_questions(corpus, tune), len(corpus.vocabulary)
+    if questions < FEWEST_QUESTIONS:
+        text = "The text" if tune is None else "The --tune text"
+        note(f"{text} is too small to fit learned smoothing on, so this model is Kneser-Ney.")
+        return Counts(corpus, order, work), None
+    work.require(questions * order * _QUESTION_BYTES, "Fitting learned smoothing", "Use --smoothing kneser-ney")
+    if tune is not None:
+        counts = Counts(corpus, order, work)
+        return counts, _checked(exam(counts, tuning(tune, order)), order, size)
+    exams = (exam(Counts(rest, order, work), asked) for rest, asked in folds(corpus, order, work))
+    batches = [batch for batches in exams for batch in batches]
+    if work.threads == 1:
+        return Counts(corpus, order, work), _checked(batches, order, size)
+    with ThreadPoolExecutor(1) as aside:  # the fit keeps only one core busy
+        fitted = aside.submit(_checked, batches, order, size)
+        return Counts(corpus, order, work), fitted.result()
