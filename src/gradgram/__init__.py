@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from gradgram.estimate.counted import count as count
     from gradgram.estimate.descent.run import Run as Run
     from gradgram.estimate.descent.train import train as train
+    from gradgram.estimate.mix import mix as mix
     from gradgram.model.model import Model as Model
     from gradgram.model.model import load as load
     from gradgram.model.score import Score as Score
@@ -25,6 +26,7 @@ _HOMES = {
     "Score": "model.score",
     "count": "estimate.counted",
     "load": "model.model",
+    "mix": "estimate.mix",
     "read": "text.corpus",
     "train": "estimate.descent.train",
 }

@@ -50,11 +50,12 @@ def deal(corpus: Corpus, order: int, work: Workspace, like: Shards | None = None
 class Counts:
     """Only the windows are kept. Counting a shard again is as quick as fetching its counts, and takes less room."""
 
-    def __init__(self, corpus: Corpus, order: int, work: Workspace) -> None:
-        if corpus.tokenizer.options.stream and len(corpus) < order:
+    def __init__(self, corpus: Corpus, order: int, work: Workspace, shards: Shards | None = None) -> None:
+        """`shards` holds other windows to count, in place of the corpus's own."""
+        if shards is None and corpus.tokenizer.options.stream and len(corpus) < order:
             raise GradgramError(f"A stream of {len(corpus)} tokens holds no {order}-gram. Lower --order, or add text.")
         self.corpus, self.order, self.work = corpus, order, work
-        self.shards = deal(corpus, order, work)
+        self.shards = shards or deal(corpus, order, work)
         self.root = self.shards.root
         self.rows: dict[Stem, Level] = {}  # each stem's whole row, as a level of one context
         self.tallies = np.zeros((order, 6), np.int64)  # n-grams of each order by adjusted count: 0 to 4, and more

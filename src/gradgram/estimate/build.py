@@ -66,6 +66,7 @@ def build(
     about: dict[str, Any],
     output: PathLike | None = None,
     zeros: bool = False,
+    closed: bool = True,
 ) -> Model:
     """`blind` is what `smooth` is given with the root. A `.gg` output is written as it is made, and then mapped."""
     corpus, work = counts.corpus, counts.work
@@ -85,8 +86,8 @@ def build(
         return counts.shards.shard(stem, number), counts.rows[stem].word, smoothed[stem]
 
     # A stream's first tokens are a context without being an n-gram.
-    closed = not corpus.tokenizer.options.stream or counts.order < 3
-    about = about | {"training_tokens": len(corpus)}
+    closed &= not corpus.tokenizer.options.stream or counts.order < 3
+    about = about | ({"training_tokens": len(corpus)} if len(corpus) else {})
     table = Table(corpus.tokenizer, vocabulary, [0] * counts.order, np.empty(0, np.int64), about, closed, zeros)
     layers = partial(_shard_layers, smooth, renumbered)
     pieces = pack(counts.root, stem_layer, job, layers, len(vocabulary), table.ngrams, work)

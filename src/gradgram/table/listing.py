@@ -68,11 +68,8 @@ def _layers(skipped: int, shard: Shard) -> list[Layer]:
     return layers
 
 
-def from_windows(parts: list[Stored], order: int, size: int, work: Workspace) -> tuple[list[int], Array]:
-    """A table's `ngrams` and `cells`, from the results of `as_windows`. It empties `parts`, to free them as it goes.
-
-    Every token must be listed as a unigram. Of an n-gram that is listed twice, the later one counts.
-    """
+def deal_listed(parts: list[Stored], order: int, size: int, work: Workspace) -> Shards:
+    """Shards of the results of `as_windows`. It empties `parts`, to free them as it goes."""
     total = sum(map(len, parts))
     batches, room = list[_Batch](), 0
     for part in parts:
@@ -82,7 +79,16 @@ def from_windows(parts: list[Stored], order: int, size: int, work: Workspace) ->
         batches[-1].parts.append(part)
         room -= len(part)
     parts.clear()
-    shards, ngrams = Shards(batches, total, order, size, work), [0] * order
+    return Shards(batches, total, order, size, work)
+
+
+def from_windows(parts: list[Stored], order: int, size: int, work: Workspace) -> tuple[list[int], Array]:
+    """A table's `ngrams` and `cells`, from the results of `as_windows`. It empties `parts`.
+
+    Every token must be listed as a unigram. Of an n-gram that is listed twice, the later one counts.
+    """
+    total, ngrams = sum(map(len, parts)), [0] * order
+    shards = deal_listed(parts, order, size, work)
 
     def stem_layer(stem: Stem) -> Layer:
         layer = _layers(0, shards.shard(stem, stem.own))[0]

@@ -89,13 +89,17 @@ class Corpus:
         chunks = [work.store.keep(mapping[chunk[:]]) for chunk in self.chunks]
         return replace(self, vocabulary=vocabulary, chunks=chunks, counts=_regroup(self.counts, ids, len(vocabulary)))
 
-    def beside(self, other: "Source", work: Workspace) -> tuple["Corpus", "Corpus"]:
-        """This text and another, such as held-out text, in one vocabulary. Only a closed vocabulary grows for it."""
+    def alike(self, other: "Source", work: Workspace) -> "Corpus":
+        """Another text, read by this one's rules, with all of its own tokens."""
         if not isinstance(other, Corpus):
             other = _read(self.tokenizer.changed(min_count=1, max_vocab=None), work, files=other)
         if not self.tokenizer.splits_like(other.tokenizer):
             raise GradgramError("The two texts were read by different rules. Read both with the same text options.")
-        other = replace(other, tokenizer=self.tokenizer)
+        return replace(other, tokenizer=self.tokenizer)
+
+    def beside(self, other: "Source", work: Workspace) -> tuple["Corpus", "Corpus"]:
+        """This text and another, such as held-out text, in one vocabulary. Only a closed vocabulary grows for it."""
+        other = self.alike(other, work)
         if not self.tokenizer.options.closed_vocab:
             return self, other.recoded(self.vocabulary, work)
         seen = [other.vocabulary[index] for index in np.flatnonzero(other.counts).tolist()]
