@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import gradgram
-from gradgram.cli import count, models, score, status, train
+from gradgram.cli import count, lesson, mix, models, score, status, train
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -27,11 +27,13 @@ def _start(
 
 
 for command in (
+    lesson.lesson,
     train.train,
     count.count,
     score.score,
     models.predict,
     models.sample,
+    mix.mix,
     models.convert,
     models.info,
 ):

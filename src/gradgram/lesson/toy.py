@@ -1,6 +1,7 @@
 """The toy corpus: 4,000 sentences from a grammar small enough to know every probability in it."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -24,3 +25,9 @@ def sentences() -> list[str]:
 
 def is_grammatical(sentence: str) -> bool:
     return _SENTENCE.fullmatch(sentence) is not None
+
+
+def openings() -> dict[str, float]:
+    """The true probability of each word that can start a sentence."""
+    firsts = Counter(subject.split()[0] for subject in SUBJECTS)
+    return {word: count / len(SUBJECTS) for word, count in firsts.most_common()}

@@ -1,0 +1,30 @@
+"""What the lesson is written in. A plain string is a paragraph; the command line lays them all out."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Quote(NamedTuple):
+    """Lines to show apart from the prose: samples, formulas, file names and commands."""
+
+    lines: Sequence[str]
+    exact: bool = False  # it is there to be copied, so it is never wrapped
+
+
+class Table(NamedTuple):
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str  # an l or an r for each column
+
+
+Parts = Iterator[str | Heading | Quote | Table]
+
+
+def row_table(rows: dict[str, dict[str, float]], *contexts: str) -> Table:
+    """The words that are worth a mention after each context."""
+    likely = ("  ".join(f"{word} {p:.3f}" for word, p in rows[context].items() if p > 0.01) for context in contexts)
+    return Table(("after", "likeliest next"), list(zip(contexts, likely, strict=True)), "ll")
