@@ -39,14 +39,15 @@ def _show_losses(run: "gg.Run") -> None:
 
 
 def _show_findings(run: "gg.Run") -> None:
-    print(
-        f"Largest gap to a counted probability: {run.gap(0):.4f} (raw counts), {run.gap():.4f} (0.01 added to each).\n"
-    )
+    print(f"Largest gap to a counted probability: {run.gap(0):.4f} (raw), {run.gap():.4f} (0.01 added).\n")
     rows = []
     for context, count in run.commonest(5):
         likeliest = (f"{show.token(token)} {probability:.3f}" for token, probability in run.model.predict(context, 4))
         rows.append((" ".join(map(show.token, context)) or "(nothing)", f"{count:,}", "   ".join(likeliest)))
     show.table(("after", "seen", "likeliest next"), rows, "lrl")
+    if all(token in ("</s>", "<unk>") for token in run.vocabulary):
+        status.say("note: Every token is <unk>, so there is nothing to sample. Lower --min-count.")
+        return
     print("\n" + show.emphasised("samples"))
     for text in run.model.sample(
         3, length=60 if run.model.info()["text"]["tokens"] == "char" else 25, seed=run.options.seed
@@ -69,13 +70,17 @@ def _show_ladder(run: "gg.Run") -> None:
     print()
     show.table(("held-out loss", "nats"), [(name, show.number(ladder[key])) for key, name in names.items()], "lr")
     unigram, counted = ladder["unigram"] or 0, ladder["kneser_ney"] or 0
-    if last.valid_loss > best.valid_loss + 0.01:
-        print(f"\nIt overfits: the held-out loss was lowest, {best.valid_loss:.3f}, at step {best.step:,}.")
+    verdicts = []
+    if last.valid_loss > best.valid_loss + 0.01 and last.train_loss < best.train_loss:
+        verdicts.append(f"It overfits: the held-out loss was lowest, {best.valid_loss:.3f}, at step {best.step:,}.")
     for name, loss in (("this model", last.valid_loss), ("its count table", ladder["count_table"] or 0)):
-        if loss > unigram + 0.01:
-            print(f"On held-out text {name} loses to the unigram, which has no memory at all.")
+        if order > 1 and loss > unigram + 0.01:
+            verdicts.append(f"On held-out text {name} loses to the unigram, which has no memory.")
     if last.valid_loss > counted + 0.01:
-        print(f"For scoring, `gradgram count` makes the better model: {counted:.3f} against {last.valid_loss:.3f}.")
+        against = f"{counted:.3f} against {last.valid_loss:.3f}"
+        verdicts.append(f"For scoring, `gradgram count` makes the better model: {against}.")
+    if verdicts:
+        print("", *verdicts, sep="\n")
 
 
 def _show_comparison(runs: "list[gg.Run]") -> None:

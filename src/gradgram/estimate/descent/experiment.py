@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gradgram.counts.counts import Counts
+from gradgram.errors import GradgramError
 from gradgram.estimate.counted import add_k, kneser_ney
 from gradgram.estimate.descent.cells import Cells, Dense, Tied
 from gradgram.estimate.descent.pairs import Pairs, pairs_of
@@ -30,10 +31,15 @@ class Experiment:
         weakref.finalize(self, self.work.__exit__)  # the text may be spilled, and runs read it for as long as they live
         corpus = as_corpus(source, options, self.work)
         self.training, held_out = corpus.split(seed, self.work) if valid is None else corpus.beside(valid, self.work)
-        self.vocabulary, self.stream = self.training.vocabulary, corpus.tokenizer.options.stream
-        self.held_out = held_out if len(held_out) > (order - 1) * self.stream else None
-        if self.held_out is None:
+        self.stream = corpus.tokenizer.options.stream
+        enough = len(self.training) > 0 and len(held_out) > (order - 1) * self.stream
+        self.held_out = held_out if enough else None
+        if not enough and valid is None:
+            self.training = corpus
             note("There is too little text to hold any out, so there is no held-out loss. Add text, or give --valid.")
+        elif not enough:
+            raise GradgramError(f"The held-out text holds no {order}-gram. Lower --order, or give --valid more text.")
+        self.vocabulary = self.training.vocabulary
         self._counts: dict[int, Counts] = {}
         self._models: dict[tuple[str, int], Model] = {}
 

@@ -65,7 +65,7 @@ class Run:
             self._start = np.random.default_rng(options.seed).standard_normal(len(cells.count)) * options.init_scale
         self.gradient_error = gradient_error(cells, self._start)
         self.train_floor = experiment.counted_losses(cells, 0).train_loss
-        self.lr = options.lr or (ADAM_RATE if options.optimizer == "adam" else self.steady_rate)
+        self.lr = options.lr or self._default_rate
         stepper = Stepper(cells, self._start, options.optimizer, self.lr, options.weight_decay)
         self._losses, self.stopped = self._descend(stepper)
         self._logits = stepper.logits.copy()
@@ -115,15 +115,25 @@ class Run:
     def diverged(self) -> bool:
         return not self._losses[-1, TRAIN] <= self._losses[0, TRAIN] + _FAR
 
+    @property
+    def _stalled(self) -> bool:
+        """Whether the rate that was asked for, and not weight decay, kept the loss from its floor."""
+        short = self.stopped == "plateau" and self._losses[-1, TRAIN] > self.train_floor + _FAR
+        return bool(short and not self.options.weight_decay and self.lr != self._default_rate)
+
     @cached_property
     def steady_rate(self) -> float:
         """The largest rate at which plain descent from this start never raises the loss."""
         return largest_steady_rate(self._cells, self._start, self.options.weight_decay, self._last_step)
 
+    @property
+    def _default_rate(self) -> float:
+        return ADAM_RATE if self.options.optimizer == "adam" else self.steady_rate
+
     def divergence(self) -> str:
-        rate = ADAM_RATE if self.options.optimizer == "adam" else self.steady_rate
         first, last = self._losses[[0, -1], TRAIN]
-        return f"At rate {self.lr:g} the loss diverged, from {first:.3f} to {last:.4g}. Use --lr {rate:g}."
+        end = f"{last:.4g}" if np.isfinite(last) else "infinity"
+        return f"At rate {self.lr:g} the loss diverged, from {first:.3f} to {end}. Use --lr {self._default_rate:g}."
 
     def warnings(self) -> list[str]:
         """What went wrong, if anything did, with the cure."""
@@ -142,6 +152,8 @@ class Run:
                 f"At rate {self.lr:g} the loss rose on {self.rises:,} of {len(self._losses) - 1:,} steps. "
                 f"With --lr {self.steady_rate:g} it only falls."
             )
+        elif self._stalled:
+            found.append(f"At rate {self.lr:g} the loss stalled far above its floor. Use --lr {self._default_rate:g}.")
         return found
 
     @cached_property
@@ -204,7 +216,7 @@ class Run:
 
     def replay(self, contexts: Sequence[Context], steps: Sequence[int]) -> Replay:
         """Some rows at some steps, in rising order. Rows move on their own, so only these are run again."""
-        if list(steps) != sorted(steps) or not 0 <= steps[0] <= steps[-1] < len(self._losses):
+        if not len(steps) or list(steps) != sorted(steps) or not 0 <= steps[0] <= steps[-1] < len(self._losses):
             raise GradgramError(f"This run has steps 0 to {len(self._losses) - 1}. Give some of those, in order.")
         rows, columns = self._layout.rows(np.array([self._window(context) for context in contexts]))
         cells, at = self._cells.only(rows)
