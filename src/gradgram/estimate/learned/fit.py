@@ -25,8 +25,8 @@ Backward = Callable[[Array], tuple[Network, Array]]
 
 def _blend(network: Network, sheet: Sheet, shorter: Array) -> tuple[Array, Backward]:
     """The probabilities at one order, from those at the order below; and the way back, for their gradient."""
-    done = network.forward(sheet.inputs)
-    split = sheet.split * np.exp(done.logs)
+    logs = network.forward(sheet.inputs)
+    split = sheet.split * np.exp(logs)
     kept, given = np.add.reduceat(split, sheet.starts, axis=1)[:, sheet.row]
     listed, total = sheet.ngram >= 0, kept + given
     probability = (split[0, sheet.ngram] * listed + given * shorter) / total
@@ -36,7 +36,7 @@ def _blend(network: Network, sheet: Sheet, shorter: Array) -> tuple[Array, Backw
         d_rows = [np.bincount(sheet.row, d_top * slope) for slope in (-probability, shorter - probability)]
         d_split = np.repeat(np.array(d_rows, split.dtype), np.diff(sheet.starts, append=split.shape[1]), axis=1)
         d_split[0] += np.bincount(sheet.ngram[listed], d_top[listed], split.shape[1])
-        return network.backward(done, d_split * split), d_top * given
+        return network.backward(sheet.inputs, logs, d_split * split), d_top * given
 
     return probability, backward
 

@@ -9,56 +9,62 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array
+from gradgram.estimate.learned.evidence import INPUTS
+from gradgram.runtime.kernels import Array, kernel
 
 HIDDEN = 32
 _REACH = 3.0  # the largest log of a factor
-_LANES = 256  # columns in one matrix product: so few that BLAS starts no threads beside our own
-_CACHED = 16 * _LANES
-_ZEROS = np.zeros((HIDDEN, _LANES), np.float32)  # `maximum` is five times quicker with an array than with a scalar
+_LANES = 128  # n-grams that are worked on side by side
 
 
-def in_blocks(columns: Array) -> Array:
-    """(rows, n) as (blocks, rows, lanes), padded with zeros."""
-    rows, size = columns.shape
-    if size % _LANES:
-        columns = np.concatenate([columns, np.zeros((rows, -size % _LANES), columns.dtype)], axis=1)
-    return columns.reshape(rows, columns.shape[1] // _LANES, _LANES).transpose(1, 0, 2)
+@kernel
+def _layers(hidden: Array, output: Array, inputs: Array, block: Array, raw: Array) -> None:
+    """raw = output @ relu(hidden @ inputs). Unlike BLAS, it rounds an n-gram the same wherever it stands.
+
+    `block` holds some n-grams' inputs and then their two sums. Its fixed layout lets the compiler use vectors.
+    """
+    for low in range(0, inputs.shape[1], _LANES):
+        lanes = min(_LANES, inputs.shape[1] - low)
+        for row in range(INPUTS):
+            for lane in range(lanes):
+                block[np.uint64(row * _LANES + lane)] = inputs[row, np.uint64(low + lane)]
+        for at in range(INPUTS * _LANES, (INPUTS + 2) * _LANES):
+            block[at] = 0
+        for unit in range(HIDDEN):
+            to_kept, to_given = output[0, unit], output[1, unit]
+            for lane in range(_LANES):
+                active = np.float32(0)
+                for row in range(INPUTS):
+                    active += hidden[unit, row] * block[row * _LANES + lane]
+                active = max(active, np.float32(0))
+                block[INPUTS * _LANES + lane] += to_kept * active
+                block[(INPUTS + 1) * _LANES + lane] += to_given * active
+        for row in range(2):
+            for lane in range(lanes):
+                raw[row, np.uint64(low + lane)] = block[np.uint64((INPUTS + row) * _LANES + lane)]
 
 
-def _summed_outer(left: Array, right: Array) -> Array:
-    return np.asarray((left @ right.mT).sum(axis=0))
-
-
-class Pass(NamedTuple):
-    """What the way forward leaves for the way back."""
-
-    inputs: Array  # in blocks
-    active: Array  # in blocks
-    logs: Array  # (2, n-grams), of the factors
+def _in_blocks(columns: Array) -> Array:
+    """(rows, n) as (blocks, rows, lanes), padded with zeros. BLAS starts no threads for such small products."""
+    padding = np.zeros((len(columns), -columns.shape[1] % _LANES), columns.dtype)
+    return np.concatenate([columns, padding], axis=1).reshape(len(columns), -1, _LANES).transpose(1, 0, 2)
 
 
 class Network(NamedTuple):
     hidden: Array  # (HIDDEN, INPUTS)
     output: Array  # (2, HIDDEN)
 
-    def forward(self, inputs: Array) -> Pass:
-        blocks = in_blocks(inputs)
-        active = self.hidden @ blocks
-        np.maximum(active, _ZEROS, out=active)
-        raw = (self.output @ active).transpose(1, 0, 2).reshape(2, -1)[:, : inputs.shape[1]]
-        return Pass(blocks, active, _REACH * np.tanh(raw / _REACH))
+    def forward(self, inputs: Array) -> Array:
+        """The logs of the factors: (2, n-grams)."""
+        raw = np.empty((2, inputs.shape[1]), self.hidden.dtype)
+        _layers(self.hidden, self.output, inputs, np.zeros((INPUTS + 2) * _LANES, raw.dtype), raw)
+        return np.asarray(_REACH * np.tanh(raw / _REACH))
 
-    def backward(self, done: Pass, d_logs: Array) -> "Network":
+    def backward(self, inputs: Array, logs: Array, d_logs: Array) -> "Network":
         """The gradient of the weights, from that of the logs."""
-        d_raw = in_blocks(d_logs * (1 - (done.logs / _REACH) ** 2))
-        d_active = self.output.T @ d_raw
-        d_active *= done.active > 0
-        return Network(_summed_outer(d_active, done.inputs), _summed_outer(d_raw, done.active))
-
-    def factors(self, inputs: Array) -> Array:
-        """(2, n-grams), worked out in pieces that stay in the cache."""
-        logs = np.empty((2, inputs.shape[1]), np.float32)
-        for low in range(0, inputs.shape[1], _CACHED):
-            logs[:, low : low + _CACHED] = self.forward(inputs[:, low : low + _CACHED]).logs
-        return np.asarray(np.exp(logs, out=logs))
+        blocks, d_raw = _in_blocks(inputs), _in_blocks(d_logs * (1 - (logs / _REACH) ** 2))
+        active = self.hidden @ blocks
+        is_active = active > 0
+        active *= is_active
+        d_active = self.output.T @ d_raw * is_active
+        return Network((d_active @ blocks.mT).sum(axis=0), (d_raw @ active.mT).sum(axis=0))

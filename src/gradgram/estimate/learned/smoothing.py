@@ -40,7 +40,8 @@ class Learned:
     def __call__(self, level: Level, below: _Rows) -> _Rows:
         """Kneser-Ney's interpolation, with what each n-gram keeps and gives scaled by the network."""
         evidence = self.witness(level, below.evidence)
-        kept, given = (evidence.split * self.networks[level.depth].factors(evidence.inputs)).astype(np.float64)
+        factors = np.exp(self.networks[level.depth].forward(evidence.inputs))
+        kept, given = (evidence.split * factors).astype(np.float64)
         listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
         rows = interpolate(level, kept * listed, level.sum(kept + given), below, listed)
         return _Rows(**vars(rows), evidence=evidence)

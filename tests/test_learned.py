@@ -1,0 +1,163 @@
+"""Learned smoothing has a true gradient, sums to 1, beats Kneser-Ney where it can, and gives way where it cannot."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gradgram as gg
+import judges
+from gradgram.counts import shards
+from gradgram.counts.counts import Counts
+from gradgram.estimate.learned import exam, fit, held_out
+from gradgram.estimate.learned.evidence import INPUTS
+from gradgram.estimate.learned.network import HIDDEN, Network
+from gradgram.estimate.learned.smoothing import Fitted
+from gradgram.runtime.workspace import Workspace
+from judges import arrays, prose
+
+# Its words are drawn independently, so the best model trusts contexts far less than Kneser-Ney does.
+TEXT, HELD_OUT = prose(0, 4000, 200), prose(1, 500, 200)
+
+
+def read(text, **options):
+    return gg.Corpus.from_texts([text], tokens="space", **options)
+
+
+def random_networks(order, seed=0):
+    rng = np.random.default_rng(seed)
+    return [Network(rng.normal(0, 0.2, (HIDDEN, INPUTS)), rng.normal(0, 0.1, (2, HIDDEN))) for _ in range(order)]
+
+
+def smoothed(corpus, networks, thresholds=None):
+    with Workspace() as work:
+        return Fitted(networks, 0).model(Counts(corpus, len(networks), work), thresholds or [0] * len(networks))
+
+
+def examined(corpus, text, order):
+    with Workspace() as work:
+        questions = held_out.tuning(corpus.beside(read(text), work)[1], order)
+        return questions, exam.exam(Counts(corpus, order, work), questions)
+
+
+def test_the_gradient_is_that_of_finite_differences():
+    corpus, networks = read(prose(0, 200, 60)), random_networks(3)
+    _, (batch,) = examined(corpus, prose(1, 100, 70), 3)
+
+    def loss():
+        return -np.log(fit.answer(networks, batch, len(corpus.vocabulary))[0][batch.roles == held_out.FIT]).sum()
+
+    rng, step = np.random.default_rng(1), 1e-7
+    for network, slopes in zip(networks, fit.gradient(networks, batch, len(corpus.vocabulary)), strict=True):
+        for weights, slope in zip(network, slopes, strict=True):
+            direction = rng.normal(size=weights.shape)
+            weights += step * direction
+            above = loss()
+            weights -= 2 * step * direction
+            assert (slope * direction).sum() == pytest.approx((above - loss()) / (2 * step), rel=1e-4)
+
+
+@pytest.mark.parametrize(("sampled", "tolerance"), [(1000, 1e-5), (exam._SAMPLED, 1e-2)])
+def test_the_fit_sees_the_loss_of_the_finished_model(sampled, tolerance, monkeypatch):
+    monkeypatch.setattr(exam, "_SAMPLED", sampled)
+    corpus, networks = read(TEXT), random_networks(4)
+    _, batches = examined(corpus, HELD_OUT, 4)
+    seen = np.concatenate([fit.answer(networks, batch, len(corpus.vocabulary))[0] for batch in batches])
+    assert -np.log(seen).mean() == pytest.approx(smoothed(corpus, networks).score(HELD_OUT).loss, abs=tolerance)
+
+
+@pytest.mark.parametrize("unit", ["line", "stream"])
+@given(
+    seed=st.integers(0, 999),
+    lines=st.sampled_from([5, 80]),
+    words=st.sampled_from([3, 40]),
+    thresholds=st.lists(st.sampled_from([0, 0, 1, 2]), min_size=1, max_size=5).map(sorted),
+    closed=st.booleans(),
+)
+def test_any_networks_sum_to_one_and_silent_ones_are_kneser_ney(unit, seed, lines, words, thresholds, closed):
+    text, networks = prose(seed, lines, words), random_networks(len(thresholds), seed)
+    corpus = read(text, unit=unit, closed_vocab=closed)
+    model, plain = smoothed(corpus, networks, thresholds), gg.count(corpus, len(thresholds), prune=thresholds)
+    silent = smoothed(corpus, [network._replace(output=network.output * 0) for network in networks], thresholds)
+    assert model.table.ngrams == plain.table.ngrams
+    sequences = judges.sequences(text[:150] + prose(seed + 1, 4, words + 2), unit=unit)
+    for *context, _ in judges.windows(sequences, model.order):
+        assert model.distribution(context).sum() == pytest.approx(1, abs=1e-5)
+        np.testing.assert_allclose(silent.distribution(context), plain.distribution(context), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("order", "prune", "unit"), [(2, "0", "line"), (3, "0,0,1", "line"), (4, "0", "stream"), (12, "0", "line")]
+)
+def test_it_beats_kneser_ney(order, prune, unit):
+    corpus = read(TEXT, unit=unit)
+    learned, plain = (gg.count(corpus, order, smoothing=name, prune=prune) for name in ("learned", "kneser-ney"))
+    assert learned.info()["about"]["method"] == "learned" and learned.table.ngrams == plain.table.ngrams
+    assert learned.score(HELD_OUT).loss < plain.score(HELD_OUT).loss - 0.02
+    assert learned.distribution("a b").sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_tuning_adapts_it_to_a_domain():
+    def domain(seed):  # it quotes the training text, so here long contexts deserve trust
+        return "\n".join(random.Random(seed).sample(TEXT.splitlines(), 1500))
+
+    general, tuned = (gg.count(read(TEXT), 4, smoothing="learned", tune=tune) for tune in (None, read(domain(0))))
+    assert tuned.table.ngrams == general.table.ngrams  # the tuning text is not counted
+    assert tuned.score(domain(1)).loss < min(
+        rival.score(domain(1)).loss for rival in (general, gg.count(read(TEXT), 4))
+    )
+
+
+def test_the_model_does_not_depend_on_threads_or_shards(monkeypatch):
+    whole = gg.count(read(TEXT), 4, smoothing="learned", threads=1)
+    monkeypatch.setattr(shards, "SHARD_WINDOWS", 256)
+    assert arrays(gg.count(read(TEXT), 4, smoothing="learned", threads=2)) == arrays(whole)
+
+
+@pytest.mark.parametrize("unit", ["line", "stream"])
+def test_each_fold_parts_the_text_in_two(unit):
+    corpus = read(TEXT + "a b " * 1000, unit=unit)
+    with Workspace() as work:
+        for rest, questions in held_out.folds(corpus, 3, work):
+            assert len(rest) + len(questions.roles) == len(corpus) and 0 < len(questions.roles) < len(corpus) / 3
+            assert len(rest) == sum(token != "<s>" for token in judges.spelled(rest))
+
+
+@pytest.mark.parametrize(("text", "tune"), [("red bus\nred car\n", None), (TEXT, "a b\n")], ids=["text", "tune"])
+def test_a_small_text_keeps_kneser_ney(text, tune, cli, write, tmp_path):
+    tuning = ["--tune", write(tune, "tune.txt")] if tune else []
+    result = cli("count", write(text), "--smoothing", "learned", *tuning, "-o", tmp_path / "m.gg")
+    assert "too small to fit" in result.err
+    assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(text)))
+
+
+def test_a_fit_that_does_not_help_keeps_kneser_ney(cli, write, tmp_path, monkeypatch):
+    def misfit(batches, order, size):
+        return [network._replace(output=network.output * 10) for network in random_networks(order)]
+
+    monkeypatch.setattr("gradgram.estimate.learned.smoothing.fit", misfit)
+    result = cli("count", write(TEXT), "--smoothing", "learned", "-o", tmp_path / "m.gg")
+    assert "does no better" in result.err
+    assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(TEXT)))
+
+
+def test_a_fit_that_needs_too_much_memory_is_refused(cli, write):
+    error = cli("count", write(TEXT * 30), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
+    assert "Fitting learned smoothing needs" in error and "--memory" in error
+
+
+def test_sorted_names_do_not_mislead_it(real):
+    names = real("names.txt").read_text().split()
+    held, corpus = names[::10], gg.Corpus.from_texts(sorted(set(names) - set(names[::10])), tokens="char")
+    learned, plain = (gg.count(corpus, 3, smoothing=name).score(held).perplexity for name in ("learned", "kneser-ney"))
+    assert learned < 1.005 * plain
+
+
+def test_kenlm_confirms_the_gain_on_penn_treebank(real, peer, tmp_path):
+    model = gg.count(real("ptb.train.txt"), 5, tokens="space", smoothing="learned", output=tmp_path / "m.arpa")
+    judge, score = peer("kenlm").Model(str(tmp_path / "m.arpa")), model.score(real("ptb.test.txt"))
+    perplexity = 10 ** (-sum(map(judge.score, real("ptb.test.txt").read_text().splitlines())) / score.tokens)
+    assert perplexity == pytest.approx(score.perplexity, rel=1e-5)
+    assert perplexity < 134  # Kneser-Ney has 141.19
