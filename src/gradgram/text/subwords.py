@@ -12,7 +12,7 @@ from gradgram.errors import GradgramError, extra
 from gradgram.runtime.kernels import Array
 from gradgram.text import spans
 from gradgram.text.spans import CLOSE, NO_MARKERS, OPEN, SEQUENCES, Spans
-from gradgram.text.vocabulary import START, STOP
+from gradgram.text.vocabulary import MAX_VOCABULARY, START, STOP
 
 _PROBE = "Two  CASES, déjà vu: 3 ≠ 四"
 
@@ -30,14 +30,23 @@ class Subwords:
     def _tokenizer(self) -> Any:
         library = extra("tokenizers", "tokenizers")
         try:
-            tokenizer = library.Tokenizer.from_str(self.definition)
+            whole = json.loads(self.definition) | {"truncation": None, "padding": None}
+            vocabulary = whole["model"]["vocab"]
+            if isinstance(vocabulary, dict) and max(vocabulary.values(), default=0) >= MAX_VOCABULARY:
+                raise ValueError(f"its ids pass {MAX_VOCABULARY:,}")
+            tokenizer = library.Tokenizer.from_str(json.dumps(whole))
+            return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # a step since version 1
         except Exception as error:  # the library raises nothing narrower
             raise GradgramError(
                 f"{self._name} is not a Hugging Face tokenizer ({error}). Give a tokenizer.json file."
             ) from None
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        return tokenizer
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)  # gone since version 1
+        try:
+            return [encoding.ids for encoding in encode(texts, add_special_tokens=False)]
+        except Exception as error:
+            raise GradgramError(f"{self._name} cannot split this text ({error}). Give another tokenizer.") from None
 
     @cached_property
     def _by_id(self) -> list[str]:
@@ -64,13 +73,13 @@ class Subwords:
             for document in text.split("\0")
         ]
         sequences = [sequence for document in documents for sequence in document]
-        encoded = iter(self._tokenizer.encode_batch_fast(sequences, add_special_tokens=False))
+        encoded = iter(self._encode(sequences))
         before, after = [OPEN] * (markers != NO_MARKERS), [CLOSE] * (markers == SEQUENCES)
         flat: list[int] = []
         bounds = []
         for document in documents:
             for _ in document:
-                flat += before + next(encoded).ids + after
+                flat += before + next(encoded) + after
             bounds.append(len(flat))
         ids = np.array(flat, np.int32)
         starts, ends = (np.append(edge, np.array([CLOSE, OPEN], np.int32))[ids] for edge in self._spans[1:])
@@ -78,13 +87,13 @@ class Subwords:
         return Spans(self._spans.data, starts[kept], ends[kept]), np.append(0, kept.cumsum())[bounds].astype(np.int32)
 
     def join(self, tokens: list[str]) -> str:
-        return str(self._tokenizer.decode([self._tokenizer.token_to_id(token) for token in tokens]))
+        ids = map(self._tokenizer.token_to_id, tokens)
+        return str(self._tokenizer.decode([index for index in ids if index is not None]))
 
     @cached_property
     def lossless(self) -> bool:
         """Whether text with odd spacing, case and scripts comes back from its tokens unchanged."""
-        ids = self._tokenizer.encode(_PROBE, add_special_tokens=False).ids
-        return bool(self._tokenizer.decode(ids) == _PROBE)
+        return bool(self._tokenizer.decode(self._encode([_PROBE])[0]) == _PROBE)
 
     def widths(self, tokens: Iterable[str]) -> list[int]:
         """The bytes of text that each token stands for. `</s>` stands for a line break, less any space put in front."""
@@ -95,7 +104,7 @@ class Subwords:
                 return len(token)
             return 1 if re.fullmatch("<0x..>", token) else len(token.replace("▁", " ").encode())
 
-        added = sum(map(width, self._tokenizer.encode(_PROBE, add_special_tokens=False).tokens)) - len(_PROBE.encode())
+        added = sum(width(self._by_id[index]) for index in self._encode([_PROBE])[0]) - len(_PROBE.encode())
         return [1 - added if token == STOP else width(token) for token in tokens]
 
     def same_as(self, other: "Subwords") -> bool:

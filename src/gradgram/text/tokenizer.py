@@ -21,6 +21,7 @@ from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
 
 _MODES = {"word": WORDS, "space": SPACED, "char": CHARACTERS}
 _ODD_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+_LAST_WORD = re.compile(r".*\w(?=\s)", re.DOTALL)
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 
 
@@ -132,6 +133,6 @@ class Tokenizer:
 
 
 def _last_token_end(text: str) -> int:
-    """After the last line; in one endless line, before the last space, which a subword may start with."""
-    match = _LAST_SPACE.match(text)
-    return sources.last_line_end(text) or (match.end() - 1 if match else 0)
+    """Before the white space that follows a word, since a subword may start with it; else after any white space."""
+    match = _LAST_WORD.match(text) or _LAST_SPACE.match(text)
+    return match.end() if match else 0
