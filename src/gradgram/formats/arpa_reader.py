@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from typing import IO, NamedTuple
@@ -22,10 +22,11 @@ from gradgram.table.table import Table
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS
 from gradgram.text.tokenizer import Tokenizer
-from gradgram.text.vocabulary import START, STOP, UNKNOWN, Vocabulary
+from gradgram.text.vocabulary import MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
 
 _BLOCK = 1 << 21
-_LONGEST_LINE = 1 << 27
+_LONGEST_LINE = 1 << 26  # the settings line holds a whole tokenizer
+_MOST_UNIGRAM_BYTES = 1 << 30  # they are parsed whole, and an offset into them is 32 bits
 _MOST_PROSE = 1000  # lines before \data\
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n")
@@ -85,7 +86,12 @@ class _Reader:
 
     def _next_line(self) -> bytes:
         self._line += 1
-        return self._file.readline(_LONGEST_LINE)
+        return self._rest_of_line()
+
+    def _rest_of_line(self) -> bytes:
+        if len(line := self._file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
+            raise GradgramError(f"{self._path} is not a model: it has a line of over 64 MB. Give a .gg or ARPA file.")
+        return line
 
     def _read_preamble(self) -> None:
         while (line := self._next_line()).removeprefix(b"\xef\xbb\xbf").strip() != b"\\data\\":
@@ -111,7 +117,7 @@ class _Reader:
         """Runs of whole lines, each with the order of its section. Each section starts with a run, if an empty one."""
         order = 1
         while block := self._file.read(_BLOCK):
-            block += self._file.readline(_LONGEST_LINE)
+            block += self._rest_of_line()
             block += b"\n" * (not block.endswith(b"\n"))
             start, at = 0, -1
             while (at := block.find(b"\\", at + 1)) >= 0:
@@ -120,6 +126,17 @@ class _Reader:
                     yield order, memoryview(block)[start : block.rfind(b"\n", 0, at) + 1]
                     order, start = int(heading[1] or _END), heading.end()
             yield order, memoryview(block)[start:]
+
+    def _unigram_text(self, blocks: Iterable[tuple[int, memoryview]]) -> bytes:
+        """The first section, within a size that its declared count could need."""
+        if self._counts[0] > MAX_VOCABULARY:
+            raise self._error(f"{self._counts[0]:,} unigrams are over the limit of {MAX_VOCABULARY:,}")
+        text = bytearray()
+        for _, block in blocks:
+            text += block
+            if len(text) > min(16 * MAX_TOKEN_BYTES + 256 * self._counts[0], _MOST_UNIGRAM_BYTES):
+                raise self._error(f"the 1-grams run on far past the {self._counts[0]:,} declared")
+        return bytes(text)
 
     def _read_unigrams(self, text: bytes) -> tuple[Vocabulary, _Spelling]:
         entries = parse(text, 1)
@@ -157,6 +174,8 @@ class _Reader:
                 raise self._error(listed.fault)
             entries += listed.entries
             self._windows.append(listed.windows)
+            if entries > self._counts[order - 1] + _BLOCK:
+                raise self._error(f"the {order}-grams run on far past the {self._counts[order - 1]:,} declared")
         self._line += 1
         if entries != self._counts[order - 1]:
             raise self._error(
@@ -166,7 +185,7 @@ class _Reader:
     def read(self) -> Table:
         self._read_preamble()
         sections = groupby(self._blocks(), key=lambda block: block[0])
-        vocabulary, spelling = self._read_unigrams(b"".join(text for _, text in next(sections, (1, ()))[1]))
+        vocabulary, spelling = self._read_unigrams(self._unigram_text(next(sections, (1, ()))[1]))
         done = 1
         for order, blocks in sections:
             if order == _END and not any(self._counts[done:]):
