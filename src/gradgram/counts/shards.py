@@ -93,9 +93,9 @@ class Shards:
             limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (2 * _LEVEL_BYTES * order))
             sample = [np.empty((0, order), np.int32)]
             if total > limit:
-                sample += work.map(partial(_sample, min(_SAMPLED / limit, 1), order), batches)
+                sample += work.map(partial(_sample, min(_SAMPLED / limit, 0.5), order), batches)
             self._shards = 0
-            self.root: Stem = self._plan(np.concatenate(sample), (), None, min(_SAMPLED, limit))
+            self.root: Stem = self._plan(np.concatenate(sample), (), None, min(_SAMPLED, limit // 2 + 1))
             self.routes: Routes = self._routes()
         else:
             self.root, self.routes = like.root, like.routes
