@@ -50,7 +50,11 @@ def _lines(scorer: Scorer, block: Block) -> bytes:
     elif isinstance(block, Documents) and block.rows is not None:
         heads = list(map(_opened, block.rows.to_pylist()))
     else:
-        heads, opening = list(map(orjson.dumps, block.texts())), b'{"text":%b'
+        opening = b'{"text":%b'
+        try:
+            heads = list(map(orjson.dumps, block.texts()))
+        except TypeError:  # half a surrogate pair, which only a string from Python can hold
+            heads = [json.dumps(text).encode() for text in block.texts()]
     if not heads:
         return b""
     columns, template = _columns(scorer, block)

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gradgram.errors import DamagedModelError
 from gradgram.runtime.kernels import Array, copy_bytes, kernel
 from gradgram.text.spans import ALONE, CHARACTERS, SYMBOL, WORDS, character_kinds
 from gradgram.text.tokenizer import Tokenizer
@@ -74,4 +75,7 @@ class Joiner:
             texts = np.split(ids, np.flatnonzero(ids == self._vocabulary.nothing) + 1)[:-1]
             return [subwords.join([self._vocabulary[index] for index in text[:-1].tolist()]) for text in texts]
         out = np.empty(int(self._widths[ids].sum()) + 8, np.uint8)
-        return out[: _spell(ids, *self._spans, self._glue, out)].tobytes().decode("utf-8", "replace").split("\0")[:-1]
+        joined = out[: _spell(ids, *self._spans, self._glue, out)].tobytes().decode("utf-8", "replace").split("\0")[:-1]
+        if len(joined) != np.count_nonzero(ids == self._vocabulary.nothing):  # a token holds a NUL
+            raise DamagedModelError
+        return joined

@@ -194,7 +194,7 @@ class Vocabulary(Sequence[str]):
         if isinstance(index, slice) or "tokens" in self.__dict__:
             return self.tokens[index]
         index = range(len(self))[index]
-        return self.text[self.offsets[index] : self.offsets[index + 1] - 1].tobytes().decode("utf-8", "replace")
+        return self.text[self.offsets[index] : self.offsets[index + 1]][:-1].tobytes().decode("utf-8", "replace")
 
     def __contains__(self, token: object) -> bool:
         return isinstance(token, str) and "\0" not in token and self.find(token) >= 0
