@@ -5,6 +5,8 @@ import json
 import logging
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,3 +104,15 @@ def cli(capfd):
     logging.getLogger("gradgram").removeHandler(notes)
     progress.displays.clear()
     progress.on_compile.clear()
+
+
+@pytest.fixture(scope="session")
+def shell():
+    """Run a command in a process of its own, after some lines of Python that set the scene."""
+
+    def run(*arguments, before="", input=b""):
+        command = [sys.executable, "-c", f"{before}\nfrom gradgram.cli.main import main\nmain()", *map(str, arguments)]
+        done = subprocess.run(command, input=input, capture_output=True, timeout=600)
+        return Result(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+    return run

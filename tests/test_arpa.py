@@ -1,0 +1,191 @@
+"""ARPA files: read leniently, written strictly, and scored as KenLM scores them."""
+
+import gzip
+import math
+import random
+import re
+
+import pytest
+
+import gradgram as gg
+from gradgram.formats import arpa_reader
+from judges import arrays, prose, tokenise
+
+ARPA = """\\data\\
+ngram 1=6
+ngram 2=4
+ngram 3=2
+
+\\1-grams:
+-1.5\t<unk>\t0
+-99\t<s>\t-0.3
+-0.7\t</s>\t0
+-0.6\tred\t-0.25
+-0.8\t7\t-0.1
+-0.9\tbus\t0.05
+
+\\2-grams:
+-0.4\t<s> red\t-0.15
+-0.5\tred 7\t-0.2
+-0.3\t7 bus\t-0.35
+-0.45\tbus </s>\t0
+
+\\3-grams:
+-0.1\t<s> red 7
+-0.2\tred 7 bus
+
+\\end\\
+"""
+LINES = ["red 7 bus", "red 7 7", "bus red new 7 bus", "red bus", "7"]
+NO_TRIGRAMS = re.sub(r"(?m)^.*\t\S+ \S+ \S+\n", "", ARPA).replace("3=2", "3=0")
+UNTIDY = {
+    "spaces": ARPA.replace("\t", "  "),
+    "padded counts": ARPA.replace("ngram 3=", "ngram  3=   "),
+    "trailing spaces": ARPA.replace("\n", " \n"),
+    "no blank lines": ARPA.replace("\n\n", "\n"),
+    "no final newline": ARPA[:-1],
+    "CRLF": ARPA.replace("\n", "\r\n"),
+    "byte-order mark": "\ufeff" + ARPA,
+    "prose": "Made by some tool.\n\nSee \\data\\ below.\n" + ARPA,
+    "gzip": gzip.compress(ARPA.encode()),
+    "capital unk": ARPA.replace("<unk>", "<UNK>"),
+    "exponents": ARPA.replace("-0.25", "-2.5e-01").replace("0.05", "+5E-2").replace("-0.7", "-.7"),
+    "no zero weights": ARPA.replace("\t0\n", "\n"),
+}
+ODD = {
+    "plain": ARPA,
+    "capital unk": UNTIDY["capital unk"],
+    "no unk": ARPA.replace("-1.5\t<unk>\t0\n", "").replace("1=6", "1=5"),
+    "-99": ARPA.replace("-0.9\t", "-99\t"),
+    "-inf": ARPA.replace("-0.9\t", "-inf\t"),
+    "empty top order": NO_TRIGRAMS,
+    "no suffix": ARPA.replace("<s> red 7", "<s> red bus"),
+}
+
+
+def log10s(model, line):
+    return [-row.surprise / math.log(10) for row in model.explain(line)]
+
+
+def assert_kenlm_agrees(judge, model, lines):
+    for line in lines:
+        assert log10s(model, line) == pytest.approx([log for log, _, _ in judge.full_scores(line)], abs=1e-4)
+
+
+def test_back_off_by_hand(write):
+    model = gg.load(write(ARPA, "m.arpa"))
+    assert model.vocabulary == ["7", "</s>", "<unk>", "bus", "red"]
+    assert log10s(model, "red 7 7") == pytest.approx([-0.4, -0.1, -0.2 - 0.1 - 0.8, -0.1 - 0.7])
+
+
+@pytest.mark.parametrize("name", UNTIDY)
+def test_an_untidy_file_is_the_same_model(name, write, cli):
+    path = write(UNTIDY[name], "untidy.arpa.gz" if name == "gzip" else "untidy.arpa")
+    assert arrays(gg.load(path)) == arrays(gg.load(write(ARPA, "m.arpa")))
+    assert cli("info", path, "--json").json["ngrams"] == [5, 4, 2]
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_an_odd_file_scores_as_in_kenlm_and_so_does_its_export(name, peer, write, tmp_path):
+    model = gg.load(path := write(ODD[name], "m.arpa"))
+    assert_kenlm_agrees(peer("kenlm").Model(str(path)), model, LINES)
+    model.save(tmp_path / "out.arpa")
+    for line in LINES:  # an export spells -inf as -99
+        before, after = (
+            [max(log, -90) for log in log10s(one, line)] for one in (model, gg.load(tmp_path / "out.arpa"))
+        )
+        assert after == pytest.approx(before, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["test.arpa", "test_nounk.arpa"])
+def test_kenlms_own_files(name, real, peer, tmp_path):
+    model, rng = gg.load(path := real(f"arpa/{name}")), random.Random(0)
+    listed = [line.split("\t")[1] for line in path.read_text().splitlines() if "\t" in line]
+    lines = [re.sub("</?s>", "", " ".join(rng.choices([*listed, "new"], k=3))) + " ." for _ in range(300)]
+    model.save(tmp_path / "out.arpa")
+    for file in (path, tmp_path / "out.arpa"):
+        assert_kenlm_agrees(peer("kenlm").Model(str(file)), model, lines)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ARPA[: ARPA.index("-0.3\t7")], "line 17: the 2-grams end after 2 entries"),
+        (ARPA[: ARPA.index(" bus")], "line 17: not an entry"),
+        (ARPA.removesuffix("\\end\\\n"), "line 24: the file is cut short"),
+        (ARPA[:20], "line 3: expected"),
+        (ARPA.replace("2=4", "2=3"), "line 20: the 2-grams end after 4 entries, not the 3"),
+        (ARPA.replace("-0.5\t", "0.5\t"), "line 16: not an entry"),
+        (ARPA.replace("-0.5\t", "nan\t"), "line 16: not an entry"),
+        (ARPA.replace("-0.5\t", "-0,5\t"), "line 16: not an entry"),
+        (ARPA.replace("bus </s>", "car </s>"), "line 18: a token that is not among the unigrams"),
+        (ARPA.replace("\\2-grams", "\\3-grams"), "line 14: a section"),
+    ],
+    ids=range(10),
+)
+@pytest.mark.parametrize("block", [16, 1 << 20])
+def test_a_damaged_file_gives_its_line(text, message, block, write, cli, monkeypatch):
+    monkeypatch.setattr(arpa_reader, "_BLOCK", block)
+    assert f"m.arpa, {message}" in cli("info", write(text, "m.arpa")).error
+
+
+MODELS = {
+    "tokenised": {"tokens": "space"},
+    "unigram": {"order": 1},
+    "five-gram": {"order": 5},
+    "pruned": {"order": 4, "prune": "1,1,2"},
+    "add-k": {"smoothing": "add-k"},
+    "pruned add-k": {"smoothing": "add-k", "prune": "0,1,2"},
+    "unsmoothed": {"smoothing": "add-k", "k": 0, "tokens": "space"},
+    "characters": {"order": 6, "tokens": "char"},
+    "lower-case sentences": {"unit": "sentence", "lowercase": True},
+    "stream": {"order": 4, "unit": "stream"},
+    "pruned stream": {"order": 5, "unit": "stream", "prune": "1"},
+    "add-k stream of characters": {"order": 4, "unit": "stream", "tokens": "char", "smoothing": "add-k"},
+    "closed": {"closed_vocab": True},
+    "closed stream": {"closed_vocab": True, "unit": "stream", "order": 2},
+}
+TRAINING = "Once only \\end\\ <U+0020> é\t# 1e5\n" + prose(0, 300, 60)
+HELD_OUT = TRAINING[:200] + prose(1, 30, 70) + "New!"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_export_reads_back_as_the_same_model(name, write, cli, tmp_path):
+    model = gg.count(write(TRAINING), output=tmp_path / "m.gg", **MODELS[name])
+    assert cli("convert", tmp_path / "m.gg", tmp_path / "m.arpa.gz").code == 0
+    assert cli("convert", tmp_path / "m.arpa.gz", tmp_path / "back.gg").code == 0
+    back = gg.load(tmp_path / "back.gg")
+    assert (back.vocabulary, back.info()["text"]) == (model.vocabulary, model.info()["text"])
+    assert log10s(back, HELD_OUT) == pytest.approx(log10s(model, HELD_OUT), abs=1e-6)
+    if model.table.closed:
+        assert arrays(back) == arrays(model)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_kenlm_loads_an_export_and_agrees_on_each_token(name, peer, write, tmp_path):
+    model = gg.count(write(TRAINING), output=tmp_path / "m.arpa", **MODELS[name])
+    judge, lines = peer("kenlm").Model(str(tmp_path / "m.arpa")), MODELS[name].get("unit") != "stream"
+    for text in HELD_OUT.splitlines() if lines else [HELD_OUT]:
+        tokens = tokenise(text.lower() if "lowercase" in MODELS[name] else text, MODELS[name].get("tokens", "word"))
+        skipped = 0 if lines else model.order - 1
+        spelled = " ".join(f"<U+{ord(token):04X}>" if token.isspace() else token for token in tokens)
+        theirs = [log for log, _, _ in judge.full_scores(spelled, bos=lines, eos=lines)][skipped:]
+        assert log10s(model, text) == pytest.approx([log if log > -90 else -math.inf for log in theirs], abs=1e-4)
+
+
+def test_an_export_is_strict(write, tmp_path):
+    gg.count(write(prose(0)), tokens="space", output=tmp_path / "m.arpa")
+    head, *sections, end = (tmp_path / "m.arpa").read_text().split("\n\n")
+    number = r"-?\d+(\.\d+)?"
+    for order, section in enumerate(sections, 1):
+        heading, *entries = section.split("\n")
+        assert heading == f"\\{order}-grams:" and head.split("\n")[order] == f"ngram {order}={len(entries)}"
+        pattern = number + "\t" + " ".join([r"\S+"] * order) + ("\t" + number) * (order < 3)
+        assert all(re.fullmatch(pattern, entry) for entry in entries)
+    assert head.startswith("\\data\\\n") and end == "\\end\\\n" and len(sections) == 3
+
+
+def test_text_options_override_a_foreign_files(write, cli):
+    model, text = write(ARPA, "m.arpa"), write("Red bus,7")
+    assert cli("score", model, text, "--json").json["unknown"] == 2
+    assert cli("score", model, text, "--json", "--tokens", "word", "--lowercase").json["unknown"] == 1  # the comma

@@ -1,0 +1,68 @@
+"""A job past a stated limit is refused before it takes much memory."""
+
+import gzip
+import sys
+
+import pytest
+
+import gradgram as gg
+from gradgram.text import sources, vocabulary
+
+# The cap leaves 600 MB beyond what the libraries take.
+CAPPED = """
+import resource, psutil, gradgram.formats.arpa_reader, gradgram.estimate.counted
+resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + (600 << 20),) * 2)
+"""
+MEGABYTE = 1 << 20
+
+
+def bomb(opening, repeated):
+    """A small file that unpacks to its opening and then a gigabyte."""
+    return gzip.compress(opening) + gzip.compress(repeated * (MEGABYTE // len(repeated))) * 1024
+
+
+UNIGRAMS = b"\\data\\\nngram 1=3\n\\1-grams:\n"
+BIGRAMS = b"\\data\\\nngram 1=1\nngram 2=1\n\\1-grams:\n-1 a\n\\2-grams:\n"
+FILES = {
+    "declared.arpa": (b"\\data\\\nngram 1=999999999999\n\\1-grams:\n-1 a\n\\end\\\n", "limit"),
+    "unigrams.arpa.gz": (bomb(UNIGRAMS, b"-1 a\n"), "declared"),
+    "bigrams.arpa.gz": (bomb(BIGRAMS, b"-1 a a\n"), "declared"),
+    "token.arpa.gz": (bomb(UNIGRAMS + b"-1 ", b"a"), "line of over"),
+    "prose.arpa.gz": (bomb(b"", b"a"), "not a model"),
+    "header.gg": (b"\xff\xff\xff\xff\xff\0\0\0{}", "damaged"),
+    "line.txt.gz": (bomb(b"", b"a "), "line of over"),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's memory")
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_that_asks_for_too_much(name, write, shell):
+    content, cause = FILES[name]
+    command = ["count", "--memory", "500M"] if ".txt" in name else ["info"]
+    assert cause in shell(*command, write(content, name), before=CAPPED).error
+
+
+def test_order(write, cli):
+    assert "1 to 32" in cli("count", write("a"), "--order", 33).error
+    counts = "".join(f"ngram {order}=1\n" for order in range(1, 34))
+    assert "up to order 32" in cli("info", write("\\data\\\n" + counts, "m.arpa")).error
+
+
+def test_token_length(write, cli):
+    long = "x" * (MEGABYTE + 1)
+    assert "over 1 MB" in cli("count", write(f"a a {long}")).error
+    assert gg.count(write(f"a a {long}"), min_count=2).score(long).unknown == 1
+    assert "over 1 MB" in cli("info", write(f"\\data\\\nngram 1=1\n\\1-grams:\n-1 {long}\n\\end\\\n", "m.arpa")).error
+
+
+def test_vocabulary(write, cli, monkeypatch):
+    monkeypatch.setattr(vocabulary, "MAX_VOCABULARY", 5)
+    assert "--max-vocab" in cli("count", write("a b c d")).error
+    assert cli("count", write("a b c d"), "--max-vocab", 3).code == 0
+
+
+def test_line_length(write, cli, monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK", 10)
+    monkeypatch.setattr(sources, "MAX_LINE", 100)
+    assert "Break it into lines" in cli("count", write("a " * 100)).error
+    assert len(gg.read(write("a " * 100), unit="stream")) == 100
