@@ -45,7 +45,7 @@ class Step(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """Some rows at some steps. The last axis runs over the vocabulary."""
+    """Some rows at some steps. The last axis runs over the vocabulary, or the tokens asked for."""
 
     counts: Array  # (contexts, V), in the training text
     logits: Array  # (steps, contexts, V)
@@ -105,6 +105,11 @@ class Run:
     def best(self) -> Step | None:
         """The step at which the held-out loss was lowest."""
         return self.history[int(np.nanargmin(self._losses[:, VALID]))] if self.experiment.held_out else None
+
+    @property
+    def pairs(self) -> int:
+        """N: how many predictions the training loss averages over."""
+        return int(self._cells.pairs)
 
     @property
     def rises(self) -> int:
@@ -214,8 +219,11 @@ class Run:
             raise GradgramError(f"{context!r} has a token outside the closed vocabulary, so it has no row.")
         return windows_at(np.append(ids, np.int32(0)), np.array([len(ids)]), order, self.vocabulary.start)[0, :-1]
 
-    def replay(self, contexts: Sequence[Context], steps: Sequence[int]) -> Replay:
-        """Some rows at some steps, in rising order. Rows move on their own, so only these are run again."""
+    def replay(self, contexts: Sequence[Context], steps: Sequence[int], tokens: Array | None = None) -> Replay:
+        """Some rows at some steps, in rising order. Rows move on their own, so only these are run again.
+
+        `tokens`, with a row of ids for each context, keeps only those columns.
+        """
         if not len(steps) or list(steps) != sorted(steps) or not 0 <= steps[0] <= steps[-1] < len(self._losses):
             raise GradgramError(f"This run has steps 0 to {len(self._losses) - 1}. Give some of those, in order.")
         rows, columns = self._layout.rows(np.array([self._window(context) for context in contexts]))
@@ -225,7 +233,7 @@ class Run:
         for step in steps:
             stepper.advance(step)
             states.append([stepper.logits.copy(), stepper.gradient.copy(), np.exp(log_softmax(cells, stepper.logits))])
-        columns = columns + cells.start[:-1, None]
+        columns = (columns if tokens is None else np.take_along_axis(columns, tokens, axis=1)) + cells.start[:-1, None]
         return Replay(cells.count[columns], *np.array(states).swapaxes(0, 1)[:, :, columns])
 
     def _row(self, context: Context, step: int | None) -> Replay:
@@ -246,7 +254,7 @@ class Run:
             "stopped": self.stopped,
             "diverged": self.diverged,
             "vocabulary": len(self.vocabulary),
-            "train_pairs": int(self._cells.pairs),
+            "train_pairs": self.pairs,
             "gradient_error": self.gradient_error,
             "train_floor": self.train_floor,
             "count_table": self.count_table._asdict(),

@@ -1,0 +1,48 @@
+"""Every chart that applies to some findings, by name. They share the parameters `step`, `context` and `p`."""
+
+import altair as alt
+
+from gradgram.report import curves, tables
+from gradgram.report.findings import Findings
+from gradgram.report.marks import COUNTED, LEARNED, SURPRISE, WIDTH, Chart
+from gradgram.report.rows import index_of
+
+_KNOBS = {
+    "lr": "Learning rate",
+    "init_scale": "Starting scale",
+    "weight_decay": "Weight decay",
+    "compared": "The runs compared",
+}
+
+
+def of_table(found: Findings, at: int | None = None, after: str | None = None) -> dict[str, Chart]:
+    """The charts that need no more runs or counts, at a step and a context: by default, the last and the commonest."""
+    rows, run = found.rows, found.run
+    step = alt.param(name="step", value=rows.steps[-1] if at is None else at)
+    context = alt.param(name="context", value=index_of(rows, after))
+    both, (_, learned, counted, _) = [step, context], rows.common
+    charts = {"loss": curves.loss(run, rows.steps, step)} if run else {}
+    charts["learned"] = tables.heat_map(
+        rows, "Learned" if run else "Probabilities", learned, tables.shades(LEARNED), both
+    )
+    if counted is not None:
+        gaps = learned - counted
+        charts["counted"] = tables.heat_map(rows, "Counted", counted, tables.shades(COUNTED), both)
+        charts["difference"] = tables.heat_map(rows, "Learned minus counted", gaps, tables.either_way(gaps), both)
+    where = "the training text" if run else "the model's samples"
+    charts["frequency"] = tables.frequency(rows, f"Contexts in {where}", context)
+    charts["row"] = tables.row(rows, both)
+    if rows.likely.gradient is not None:
+        charts["gradient"] = tables.gradient(rows, rows.likely.gradient, both)
+    return charts
+
+
+def everything(found: Findings, at: int | None = None, after: str | None = None) -> dict[str, Chart]:
+    with alt.utils.schemapi.debug_mode(False):  # or Altair checks each part against its schema as it is made
+        charts, p = of_table(found, at, after), alt.param(name="p", value=0.5)
+        charts["surprise"] = curves.cost("Surprise: −ln p", "-log(datum.p)", "nats", SURPRISE, p)
+        charts["push"] = curves.cost("Push: p − 1", "datum.p - 1", "gradient of its logit", LEARNED, p)
+        charts |= {trials.knob: curves.knob(trials, _KNOBS[trials.knob]) for trials in found.trials}
+        if found.orders:
+            charts["orders"] = curves.orders(found.orders, found.order)
+        return {name: chart.properties(width=WIDTH) for name, chart in charts.items()}

@@ -1,0 +1,104 @@
+"""The charts of a table: its heat maps, and the close-up of one row."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+
+from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, Chart, cells, literal, named_axis, plot
+from gradgram.report.rows import Rows
+from gradgram.runtime.kernels import Array
+
+_NOW, _HERE = "datum.step == step", "datum.step == step && datum.row == context"
+_SMALL = alt.ExprRef("width < 300 ? 9 : width < 380 ? 10 : 12")  # type for labels that share the width
+
+
+def shades(colour: str) -> alt.Scale:
+    """The square root keeps small probabilities visible."""
+    return alt.Scale(type="sqrt", domain=[0, 1], range=[PAPER, colour], interpolate="lab")
+
+
+def either_way(values: Array) -> alt.Scale:
+    reach = float(f"{np.abs(np.nan_to_num(values)).max():.2g}") or 1.0
+    return alt.Scale(type="sqrt", domain=[-reach, 0, reach], range=[COUNTED, PAPER, LEARNED], interpolate="lab")
+
+
+def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale, chosen: list[alt.Parameter]) -> Chart:
+    """`values` has a grid for each step, or one for them all."""
+    contexts, tokens, size = literal(rows.names), literal(rows.common.names[0]), len(rows.contexts)
+    y = alt.Y(
+        "row:O",
+        scale=alt.Scale(domain=list(range(size))),
+        axis=named_axis(contexts, title="context", labelFontSize=12, labelLimit=90),
+    )
+    x_axis = named_axis(tokens, title="next token", orient="top", labelFontSize=_SMALL, **_slant(rows.common.names[0]))
+    ticks = [0, 0.1, 0.5, 1] if scale["domain"][0] == 0 else scale["domain"]
+    legend = alt.Legend(
+        title=None, orient="bottom", gradientLength=200, gradientThickness=10, values=ticks, format="~g"
+    )
+    grid = (
+        (cells(rows.steps, _NOW, value=values) if values.ndim == 3 else cells([0], "true", value=values[None]))
+        .transform_calculate(after=f"{contexts}[datum.row]", next=f"{tokens}[datum.column]")
+        .mark_rect(aria=False, cursor="pointer", stroke="white", strokeWidth=0.5)
+        .encode(x=alt.X("column:O", axis=x_axis), y=y, fill=alt.Fill("value:Q", scale=scale, legend=legend))
+        .encode(tooltip=["after:N", "next:N", alt.Tooltip("value:Q", format=".3~g")])
+    )
+    frame = plot([{}]).transform_calculate(row="context").mark_rect(filled=False, stroke=INK, strokeWidth=1.5)
+    layers = [grid.add_params(*chosen), frame.encode(y=y)]
+    return alt.LayerChart(layer=layers, height=max(size * 15, 30)).properties(title=title)
+
+
+def _slant(names: list[str]) -> dict[str, Any]:
+    """Labels stand on end, unless they are single characters. Then only the few long ones do."""
+    if sum(len(name) > 1 for name in names) > 4:
+        return {"labelAngle": -90, "labelAlign": "left", "labelBaseline": "middle"}
+    long = "length(datum.label) > 1 ? {} : {}".format
+    slant = {
+        "labelAngle": long(-90, 0),
+        "labelAlign": long("'left'", "'center'"),
+        "labelBaseline": long("'middle'", "'bottom'"),
+    }
+    return {key: alt.ExprRef(expression) for key, expression in slant.items()}
+
+
+def _close_up(rows: Rows, **fields: Array) -> alt.Chart:
+    names = f"{literal(rows.likely.names)}[context]"
+    chart = cells(rows.steps, _HERE, **fields).transform_calculate(next=f"{names}[datum.column]")
+    tooltip = [alt.Tooltip("next:N"), *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in fields)]
+    y = alt.Y("column:O", axis=named_axis(names, title=None, minExtent=70))
+    return chart.encode(y=y, tooltip=tooltip).properties(height=24 * len(rows.likely.names[0]))
+
+
+def row(rows: Rows, chosen: list[alt.Parameter]) -> Chart:
+    learned, counted = rows.likely.learned, rows.likely.counted
+    fields = {"model": learned} | ({} if counted is None else {"counted": np.broadcast_to(counted, learned.shape)})
+    base, axis = _close_up(rows, **fields), alt.Axis(title="probability", tickCount=5)
+    layers = [base.mark_bar(color=LEARNED).encode(x=alt.X("model:Q", axis=axis)).add_params(*chosen)]
+    if counted is not None:
+        ticks = base.mark_point(shape="diamond", size=130, fill=COUNTED, stroke="white", strokeWidth=1, opacity=1)
+        layers.append(ticks.encode(x=alt.X("counted:Q", axis=axis)))
+    title = "Its likeliest tokens" if counted is None else "Learned (bars) and counted (diamonds)"
+    return alt.LayerChart(layer=layers).properties(title=title)
+
+
+def gradient(rows: Rows, values: Array, chosen: list[alt.Parameter]) -> Chart:
+    """The axis follows the gradient down, since it ends many powers of ten below where it starts."""
+    x = alt.X("gradient:Q", axis=alt.Axis(title="gradient (the axis rescales)", tickCount=4, format=".2~g"))
+    colour = alt.condition("datum.gradient > 0", alt.value(LEARNED), alt.value(COUNTED))
+    bars = _close_up(rows, gradient=values).mark_bar().encode(x=x, color=colour)
+    return bars.add_params(*chosen).properties(title="Gradient of each logit")
+
+
+def frequency(rows: Rows, title: str, context: alt.Parameter) -> Chart:
+    names = literal(rows.names)
+    base = plot([{"row": index, "seen": seen} for index, seen in enumerate(rows.seen)])
+    axis = named_axis(names, title=None, labelAngle=-90, labelFontSize=_SMALL)
+    base = base.transform_calculate(after=f"{names}[datum.row]").encode(
+        x=alt.X("row:O", axis=axis), tooltip=["after:N", alt.Tooltip("seen:Q", format=",")]
+    )
+    bars = base.mark_bar(cursor="pointer").encode(
+        y=alt.Y("seen:Q", axis=alt.Axis(title="times seen", tickCount=3, format="~s")),
+        color=alt.condition("datum.row == context", alt.value(INK), alt.value(GREY)),
+    )
+    targets = base.mark_rect(opacity=0, cursor="pointer", aria=False)  # a short bar is hard to click
+    return alt.LayerChart(layer=[targets, bars.add_params(context)], height=110).properties(title=title)

@@ -1,0 +1,110 @@
+"""The extra experiments of a page: other settings of the knobs, and other orders. A large text costs no more."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gradgram.estimate.descent.experiment import Experiment
+from gradgram.estimate.descent.run import ADAM_RATE, Run
+from gradgram.options import MAX_ORDER
+from gradgram.runtime.workspace import Workspace
+from gradgram.text.corpus import Corpus
+from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
+
+KNOBS = {"lr": "rate", "init_scale": "scale", "weight_decay": "decay"}
+_STEPS, _WORK = 200, 4_000_000  # a trial's most steps, and its most updates of one logit
+_SMALL_TABLE = 15_000  # cells, each of which a random start has to move on its own
+_SAMPLE = 200_000  # tokens
+
+
+class Trials(NamedTuple):
+    """Runs to draw together."""
+
+    knob: str  # a key of KNOBS, or "compared" for runs that the user chose
+    runs: dict[str, Run]  # by their labels
+    miniature: bool = False  # they are of a smaller table than the page's run
+
+
+class Orders(NamedTuple):
+    """Held-out losses by order and smoothing."""
+
+    losses: dict[int, dict[str, float | None]]
+    tokens: int  # that were counted for them
+
+
+def _sample(corpus: Corpus, size: int, work: Workspace) -> Corpus:
+    """About `size` tokens: sequences at random, or the start of a stream."""
+    if len(corpus) <= size:
+        return corpus
+    if corpus.tokenizer.options.stream:
+        return corpus.parts(size, work)[0]
+    return corpus.parts(
+        np.random.default_rng(0).permutation(corpus.sequences) < corpus.sequences * size / len(corpus), work
+    )[1]
+
+
+def _miniature(run: Run) -> Run:
+    """A bigram over the commonest tokens of a sample, which is small enough for a random start."""
+    work = run.experiment.work
+    text = _sample(run.experiment.training, _SAMPLE, work)
+    commonest = np.argsort(-text.counts, kind="stable")[: math.isqrt(_SMALL_TABLE) - 2].tolist()
+    vocabulary = Vocabulary.of(
+        [*(text.vocabulary[at] for at in commonest), UNKNOWN, *[STOP] * (not run.experiment.stream)]
+    )
+    text = text.recoded(vocabulary, work, vocabulary.find(UNKNOWN))
+    options = dataclasses.replace(run.options, order=2, lr=None, steps=_STEPS, init_scale=0, weight_decay=0)
+    return Run(Experiment(text, text, 2, options.seed, {"threads": work.threads}), options)
+
+
+def _labelled(runs: Sequence[Run], knobs: Sequence[str]) -> dict[str, Run]:
+    return {", ".join(f"{KNOBS[knob]} {setting(run, knob):g}" for knob in knobs): run for run in runs}
+
+
+def setting(run: Run, knob: str) -> float:
+    return run.lr if knob == "lr" else float(getattr(run.options, knob))
+
+
+def compared(runs: Sequence[Run]) -> list[Trials]:
+    differing = [knob for knob in KNOBS if len({setting(run, knob) for run in runs}) > 1]
+    return [Trials("compared", _labelled(runs, differing or ["lr"]))]
+
+
+def around(run: Run) -> list[Trials]:
+    """Turn each knob in turn. The rate goes up until a run fails."""
+    options, cells = run.options, len(run.vocabulary) ** run.options.order
+    small = cells <= _SMALL_TABLE
+    steps = min(_STEPS, max(_WORK // (cells if small else len(run.experiment.tied.cells.count)), 20))
+    rate = run.lr if not run.diverged else ADAM_RATE if options.optimizer == "adam" else run.steady_rate
+    usual = {"lr": rate, "steps": steps, "init_scale": options.init_scale * small}
+
+    def turned(base: Run, knob: str, values: Sequence[float]) -> list[Run]:
+        settings = usual if base is run else {"lr": base.lr}
+        return [base.again(**settings | {knob: float(f"{value:.3g}")}) for value in values]
+
+    rates = turned(run, "lr", [rate / 10, rate, rate * 5])
+    for factor in (50, 500, 5000):
+        if (wild := turned(run, "lr", [rate * factor])[0]).diverged:
+            break
+    scales = turned(run if small else _miniature(run), "init_scale", [0, 1, 3])
+    slight = 10 ** math.floor(-math.log10(run.pairs))  # just under the gradient that one pair gives
+    decays = turned(run, "weight_decay", [0, slight, 100 * slight, 1000 * slight])
+    return [
+        Trials("lr", _labelled([*rates, wild], ["lr"])),
+        Trials("init_scale", _labelled(scales, ["init_scale"]), not small),
+        Trials("weight_decay", _labelled(decays, ["weight_decay"])),
+    ]
+
+
+def orders(run: Run) -> Orders | None:
+    """Count the text at orders from 1 to past the run's own."""
+    whole, order = run.experiment, run.options.order
+    if whole.held_out is None:
+        return None
+    training, held_out = _sample(whole.training, _SAMPLE, whole.work), _sample(whole.held_out, _SAMPLE // 4, whole.work)
+    experiment = Experiment(training, held_out, 1, run.options.seed, {"threads": whole.work.threads})
+    tried = sorted({1, 2, 3, 4, 5, order, min(order + 1, MAX_ORDER)})
+    losses = {n: {kind: experiment.held_out_loss(kind, n) for kind in ("add-k", "kneser-ney")} for n in tried}
+    return Orders(losses, len(training))
