@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gradgram.model.model import Model as Model
     from gradgram.model.model import load as load
     from gradgram.model.score import Score as Score
+    from gradgram.report import charts as charts
+    from gradgram.report import write_page as write_page
     from gradgram.text.corpus import Corpus as Corpus
     from gradgram.text.corpus import read as read
 
@@ -24,11 +26,13 @@ _HOMES = {
     "Model": "model.model",
     "Run": "estimate.descent.run",
     "Score": "model.score",
+    "charts": "report",
     "count": "estimate.counted",
     "load": "model.model",
     "mix": "estimate.mix",
     "read": "text.corpus",
     "train": "estimate.descent.train",
+    "write_page": "report",
 }
 
 

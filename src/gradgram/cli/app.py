@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import gradgram
-from gradgram.cli import count, lesson, mix, models, score, status, train
+from gradgram.cli import count, lesson, mix, models, report, score, status, train
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -35,6 +35,7 @@ for command in (
     models.sample,
     mix.mix,
     models.convert,
+    report.report,
     models.info,
 ):
     app.command()(command)

@@ -1,6 +1,8 @@
 """`gradgram train`."""
 
+import sys
 from itertools import product
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +10,7 @@ import typer
 import gradgram as gg
 from gradgram.cli import show, status
 from gradgram.cli.parameters import FilesArgument, JsonOption, OutputOption, ValidOption, reads_text, takes
+from gradgram.cli.report import write as write_report
 from gradgram.errors import GradgramError
 from gradgram.options import Descent, Resources
 
@@ -107,6 +110,9 @@ def train(
     weight_decay: Annotated[list[float] | None, _repeatable("weight_decay")] = None,
     init_scale: Annotated[list[float] | None, _repeatable("init_scale")] = None,
     valid: ValidOption = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="PAGE", help="Write an HTML page that replays the run.")
+    ] = None,
     json: JsonOption = False,
     **options: Any,
 ) -> None:
@@ -127,6 +133,10 @@ def train(
         raise GradgramError("-o saves one model, and this compares several. Compare first, then save the one you want.")
     if output:
         is_arpa(output)
+    if report:
+        from gradgram.report import require
+
+        require(report)
     run = gg.train(files, valid=valid, **first, **options)
     runs = [run, *(run.again(**setting) for setting in others)]
     for warning in (warning for other in runs[1:] for warning in other.warnings()):
@@ -142,5 +152,8 @@ def train(
         if not run.diverged:
             _show_findings(run)
             _show_ladder(run)
+    if report:
+        sys.stdout.flush()
+        write_report(run, report, compared=runs[1:])
     if run.diverged and not others:
         raise GradgramError("The run diverged, so there is no model. " + run.divergence().rpartition(". ")[2])

@@ -15,6 +15,7 @@ from gradgram.model.score import Score, Scorer, Token
 from gradgram.options import Resources, Sampling, require, take
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.kernels import Array
+from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.table import Table
 from gradgram.text import sources
@@ -50,6 +51,9 @@ class Model:
         text = {name: value for name, value in self.table.tokenizer.settings().items() if name != "definition"}
         size = {"vocabulary": len(self.vocabulary), "ngrams": self.table.ngrams, "bytes": self.table.cells.nbytes}
         return {"order": self.order, **size, "text": text, "about": self.table.about}
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self)
 
     def __repr__(self) -> str:
         method, ngrams = self.table.about.get("method"), sum(self.table.ngrams)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError
 from gradgram.runtime.kernels import Array, kernel, scramble
+from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.lookup import log_probabilities
 from gradgram.table.table import Table
@@ -68,6 +69,9 @@ class Score(NamedTuple):
     def as_dict(self) -> dict[str, Any]:
         names = "tokens unknown unknown_rate loss perplexity known_loss known_perplexity bits_per_byte"
         return {name: getattr(self, name) for name in names.split()}
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self)
 
     def __repr__(self) -> str:
         figures = f", loss={self.loss:.4f}, perplexity={self.perplexity:.6g}" if self.tokens else ""

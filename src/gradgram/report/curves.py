@@ -30,7 +30,7 @@ _NATS = "nats per token"
 
 
 def _step_axis(last: int) -> alt.X:
-    ticks = [0, *(10**power for power in range(7) if 10**power < last / 1.6), last]
+    ticks = [0, *(10**power for power in range(7) if 10**power < last / 2.5), last]
     scale = alt.Scale(type="symlog", domain=[0, max(last, 1)], nice=False)
     return alt.X("step:Q", scale=scale, axis=alt.Axis(values=ticks, format=",d", title="step (log scale)"))
 
@@ -50,19 +50,19 @@ def _curve(run: Run, series: str, field: str, steps: Sequence[int] = ()) -> list
 
 
 def _ceiling(runs: Sequence[Run]) -> float:
-    return max(max(2 * run.experiment.blind_loss, run.history[0].train_loss) for run in runs)
+    return max(max(3 * run.experiment.blind_loss, run.history[0].train_loss) for run in runs)
 
 
 def loss(run: Run, steps: Sequence[int], step: alt.Parameter) -> Chart:
     styles, curves = {"training": (LEARNED, SOLID)}, _curve(run, "training", "train_loss", steps)
     levels = [
         ("blind guess, ln V", run.experiment.blind_loss, GREY, DOTTED),
-        ("count table, training", run.train_floor, COUNTED, SOLID),
+        ("raw counts, training", run.train_floor, COUNTED, SOLID),
     ]
     if (counted := run.count_table.valid_loss) is not None:
         styles["held out"] = SURPRISE, DASHED
         curves += _curve(run, "held out", "valid_loss", steps)
-        levels.append(("count table, held out", counted, COUNTED, DASHED))
+        levels.append(("counts + 0.01, held out", counted, COUNTED, DASHED))
     rules = [{"series": f"{name}: {level:.3f}", "loss": rounded(level)} for name, level, _, _ in levels]
     styles |= {str(rule["series"]): level[2:] for rule, level in zip(rules, levels, strict=True)}
     x, style = _step_axis(steps[-1]), lines(styles, columns=5)
@@ -90,7 +90,7 @@ def knob(trials: Trials, title: str) -> Chart:
         _loss_axis([at["loss"] for at in curves], _ceiling(runs)),
     )
     chart = plot(curves).mark_line(strokeWidth=2.5, clip=True, strokeJoin="round")
-    return chart.encode(x=x, y=y.axis(title="training loss", tickCount=5), **lines(styles, columns=4)).properties(
+    return chart.encode(x=x, y=y.axis(title="training loss", tickCount=5), **lines(styles, columns=2)).properties(
         title=title, height=230
     )
 
@@ -104,12 +104,9 @@ def orders(found: Orders, order: int) -> Chart:
     ]
     label = f"datum.value == {order} ? [datum.value, 'this model'] : datum.value"
     x = alt.X("order:O", axis=alt.Axis(labelAngle=0, labelExpr=label, title="order: tokens of memory, plus one"))
-    style = lines({names["add-k"]: (COUNTED, DASHED), names["kneser-ney"]: (INK, SOLID)}, columns=2)
+    style = lines({names["add-k"]: (COUNTED, SOLID), names["kneser-ney"]: (INK, DOTTED)}, columns=2)
     base = plot(records).encode(x=x, y=_loss_axis([record["loss"] for record in records], np.inf))
-    points = base.mark_circle(size=90, opacity=1).encode(
-        fill=alt.Fill("series:N", scale=alt.Scale(domain=list(names.values()), range=[COUNTED, INK]), legend=None),
-        tooltip=["series:N", "order:O", "loss:Q"],
-    )
+    points = base.mark_circle(size=90, opacity=1).encode(color=style["color"], tooltip=["series:N", "loss:Q"])
     layers = [base.mark_line(strokeWidth=3).encode(**style), points]
     return alt.LayerChart(layer=layers, height=260).properties(title="Held-out loss against order")
 
@@ -118,7 +115,7 @@ def cost(title: str, formula: str, unit: str, colour: str, p: alt.Parameter) -> 
     """A function of `datum.p`, the probability of the right token, with a dot at the chosen `p`."""
     x = alt.X("p:Q", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(title="probability of the right token", tickCount=5))
     y = alt.Y("value:Q", axis=alt.Axis(title=unit, tickCount=5))
-    grid = alt.Chart(alt.sequence(0.005, 1.001, 0.005, as_="p"))
+    grid = alt.Chart(alt.sequence(0.001, 1.001, 0.003, as_="p"))
     curve, dot = (
         chart.transform_calculate(value=formula).encode(x=x, y=y)
         for chart in (grid, plot([{}]).transform_calculate(p="p").add_params(p))

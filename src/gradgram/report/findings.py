@@ -1,5 +1,6 @@
 """Everything that a page shows, each part worked out when it is first asked for."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +13,19 @@ from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
 from gradgram.options import MAX_ORDER
 from gradgram.report import passages, rows, trials
-from gradgram.report.passages import Word
+from gradgram.report.passages import Tokens, Word
 from gradgram.report.rows import Rows
 from gradgram.report.trials import Orders, Trials
 from gradgram.runtime.files import PathLike
+
+_READ = 10_000  # tokens of held-out text that are looked at one by one
 
 
 class Reading(NamedTuple):
     """One model's way through the held-out text."""
 
     passage: list[Word]  # its start
+    excerpt: list[Word]  # the start of that
     loss: float | None  # of all of it
 
 
@@ -82,7 +86,7 @@ class Findings:
         """The model's, and then that of the longer count table if there is one."""
         model, run = self.model, self.run
         if model and run and (held_out := run.experiment.held_out):
-            ids = np.concatenate([chunk[:1000] for chunk in held_out.chunks])
+            ids = np.concatenate([chunk[:_READ] for chunk in held_out.chunks])
             rivals = [(model, run.history[-1].valid_loss)]
             if self.longer:
                 rivals.append((self.longer, run.experiment.held_out_loss("add-k", self.order + 1)))
@@ -93,7 +97,19 @@ class Findings:
             ids = passages.first_ids(model, model.table.tokenizer.blocks(self._valid))
         else:
             return []
-        return [Reading(passages.words(rival, passages.excerpt(model, ids)), loss) for rival, loss in rivals]
+        read = [(passages.words(rival, ids[:_READ]), loss) for rival, loss in rivals]
+        return [Reading(passage, passages.excerpt(model, passage), loss) for passage, loss in read]
+
+    @property
+    def gains(self) -> list[Tokens]:
+        return passages.gains(*(reading.passage for reading in self.readings))
+
+    @property
+    def darkest(self) -> float:
+        """The surprise that gets the full shade: a few tokens reach it, so the others are told apart."""
+        surprises = sorted(word.surprise or 0 for reading in self.readings for word in reading.excerpt)
+        finite = [0.0, *filter(math.isfinite, surprises)]
+        return max(finite[len(finite) * 19 // 20], 0.5)
 
     @cached_property
     def samples(self) -> list[list[Word]]:

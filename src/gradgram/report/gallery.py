@@ -4,7 +4,7 @@ import altair as alt
 
 from gradgram.report import curves, tables
 from gradgram.report.findings import Findings
-from gradgram.report.marks import COUNTED, LEARNED, SURPRISE, WIDTH, Chart
+from gradgram.report.marks import COUNTED, GREY, LEARNED, SURPRISE, WIDTH, Chart
 from gradgram.report.rows import index_of
 
 _KNOBS = {
@@ -41,7 +41,7 @@ def everything(found: Findings, at: int | None = None, after: str | None = None)
     with alt.utils.schemapi.debug_mode(False):  # or Altair checks each part against its schema as it is made
         charts, p = of_table(found, at, after), alt.param(name="p", value=0.5)
         charts["surprise"] = curves.cost("Surprise: −ln p", "-log(datum.p)", "nats", SURPRISE, p)
-        charts["push"] = curves.cost("Push: p − 1", "datum.p - 1", "gradient of its logit", LEARNED, p)
+        charts["push"] = curves.cost("Push: p − 1", "datum.p - 1", "gradient of its logit", GREY, p)
         charts |= {trials.knob: curves.knob(trials, _KNOBS[trials.knob]) for trials in found.trials}
         if found.orders:
             charts["orders"] = curves.orders(found.orders, found.order)

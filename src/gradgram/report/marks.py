@@ -61,7 +61,7 @@ def lines(styles: dict[str, tuple[str, list[int]]], columns: int) -> dict[str, A
     legend = alt.Legend(
         title=None,
         orient="bottom",
-        columns=alt.ExprRef(f"min({columns}, max(1, floor(width / {7 * max(map(len, styles)) + 30})))"),
+        columns=alt.ExprRef(f"min({columns}, max(1, floor(width / {7 * max(map(len, styles)) + 40})))"),
         symbolType="stroke",
         symbolSize=600,
         symbolStrokeWidth=3,

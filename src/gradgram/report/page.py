@@ -1,12 +1,12 @@
 """Put the findings, their charts and the scripts that draw them into one HTML file."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gradgram.errors import extra
+from gradgram.errors import GradgramError, extra
 from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
 from gradgram.report import rows
@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from gradgram.report.marks import Chart
 
 
-def require() -> None:
-    """Say how to install the libraries that pages and charts need, if any is missing."""
+def require(path: PathLike | None = None) -> None:
+    """Refuse, before any long work, if a library is missing or a page cannot be written at `path`."""
+    if path is not None:
+        check_writable(path)
+        if Path(path).suffix.lower() not in (".html", ".htm"):  # or a slip could write over a text or a model
+            raise GradgramError(f"{path} is not a name for a page. End it with .html.")
     for module in ("altair", "jinja2", "vl_convert"):
         extra(module, "report")
 
@@ -96,8 +100,7 @@ def write_page(
     `compared` are other runs, to show beside a run in place of the page's own trials. `valid` is a file of held-out
     text for a model.
     """
-    require()
-    check_writable(path)
+    require(path)
     from gradgram.report import gallery, marks
 
     found = Findings(subject, compared, valid)
@@ -109,7 +112,6 @@ def write_page(
         found=found,
         run=found.run,
         other=rows.OTHER,
-        blind=math.log(len(found.vocabulary)),
         colours=marks.COLOURS,
         data={"charts": specs, **_readouts(found)},
         vega=_vega(),

@@ -1,6 +1,6 @@
 """Text with a figure on each token: held-out text with its surprise, and samples with the places that are new."""
 
-import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from gradgram.runtime.workspace import Workspace
 from gradgram.table.lookup import log_probabilities
 from gradgram.text import sources
 from gradgram.text.sources import Block
-from gradgram.text.vocabulary import START, UNKNOWN, Vocabulary
+from gradgram.text.vocabulary import START, STOP, UNKNOWN, Vocabulary
 
 Tokens = tuple[str, ...]
 
@@ -60,11 +60,11 @@ def by_characters(model: Model) -> bool:
     return model.table.tokenizer.options.tokens == "char"
 
 
-def excerpt(model: Model, ids: Array) -> Array:
+def excerpt(model: Model, passage: list[Word]) -> list[Word]:
     """As much of a text as is pleasant to read, up to the end of a sequence if one ends near there."""
-    ids = ids[: 330 if by_characters(model) else 130]
-    ends = np.flatnonzero(ids == model.vocabulary.stop) + 1
-    return ids[: ends[-1]] if len(ends) and ends[-1] > len(ids) / 2 else ids
+    passage = passage[: 330 if by_characters(model) else 130]
+    end = max((at + 1 for at, word in enumerate(passage) if word.token == STOP), default=0)
+    return passage[:end] if end > len(passage) / 2 else passage
 
 
 def drawn(model: Model, n: int, length: int, seed: int) -> list[str]:
@@ -85,6 +85,10 @@ def samples(model: Model, judge: Model, seed: int) -> list[list[Word]]:
     return found
 
 
-def mean_surprise(passage: list[Word]) -> float | None:
-    surprises = [word.surprise for word in passage if word.surprise is not None]
-    return math.fsum(surprises) / len(surprises) if surprises else None
+def gains(shorter: list[Word], longer: list[Word]) -> list[Tokens]:
+    """The two contexts after which a longer memory saves the most surprise."""
+    saved = defaultdict[Tokens, float](float)
+    for before, after in zip(shorter, longer, strict=True):
+        if before.surprise is not None and after.surprise is not None:
+            saved[before.context] += before.surprise - after.surprise
+    return sorted((context for context in saved if saved[context] > 0), key=saved.__getitem__, reverse=True)[:2]

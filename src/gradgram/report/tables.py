@@ -1,7 +1,5 @@
 """The charts of a table: its heat maps, and the close-up of one row."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 
@@ -10,7 +8,6 @@ from gradgram.report.rows import Rows
 from gradgram.runtime.kernels import Array
 
 _NOW, _HERE = "datum.step == step", "datum.step == step && datum.row == context"
-_SMALL = alt.ExprRef("width < 300 ? 9 : width < 380 ? 10 : 12")  # type for labels that share the width
 
 
 def shades(colour: str) -> alt.Scale:
@@ -29,9 +26,9 @@ def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale, chosen: li
     y = alt.Y(
         "row:O",
         scale=alt.Scale(domain=list(range(size))),
-        axis=named_axis(contexts, title="context", labelFontSize=12, labelLimit=90),
+        axis=named_axis(contexts, title="context", labelFontSize=13, labelLimit=100),
     )
-    x_axis = named_axis(tokens, title="next token", orient="top", labelFontSize=_SMALL, **_slant(rows.common.names[0]))
+    x_axis = _across(rows.common.names[0], "top", "next token")
     ticks = [0, 0.1, 0.5, 1] if scale["domain"][0] == 0 else scale["domain"]
     legend = alt.Legend(
         title=None, orient="bottom", gradientLength=200, gradientThickness=10, values=ticks, format="~g"
@@ -45,27 +42,29 @@ def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale, chosen: li
     )
     frame = plot([{}]).transform_calculate(row="context").mark_rect(filled=False, stroke=INK, strokeWidth=1.5)
     layers = [grid.add_params(*chosen), frame.encode(y=y)]
-    return alt.LayerChart(layer=layers, height=max(size * 15, 30)).properties(title=title)
+    return alt.LayerChart(layer=layers, height=size * (15 if size > 24 else 18)).properties(title=title)
 
 
-def _slant(names: list[str]) -> dict[str, Any]:
+def _across(names: list[str], orient: str, title: str | None) -> alt.Axis:
     """Labels stand on end, unless they are single characters. Then only the few long ones do."""
-    if sum(len(name) > 1 for name in names) > 4:
-        return {"labelAngle": -90, "labelAlign": "left", "labelBaseline": "middle"}
-    long = "length(datum.label) > 1 ? {} : {}".format
-    slant = {
-        "labelAngle": long(-90, 0),
-        "labelAlign": long("'left'", "'center'"),
-        "labelBaseline": long("'middle'", "'bottom'"),
-    }
-    return {key: alt.ExprRef(expression) for key, expression in slant.items()}
+    long = "length(datum.label) > 1" if sum(len(name) > 1 for name in names) < len(names) / 3 else "true"
+    align, baseline = ("left", "bottom") if orient == "top" else ("right", "top")
+    return named_axis(
+        literal(names),
+        title=title,
+        orient=orient,
+        labelFontSize=alt.ExprRef(f"clamp(width / {len(names)} + 1, 9, 14)"),
+        labelAngle=alt.ExprRef(f"{long} ? -90 : 0"),
+        labelAlign=alt.ExprRef(f"{long} ? '{align}' : 'center'"),
+        labelBaseline=alt.ExprRef(f"{long} ? 'middle' : '{baseline}'"),
+    )
 
 
 def _close_up(rows: Rows, **fields: Array) -> alt.Chart:
     names = f"{literal(rows.likely.names)}[context]"
     chart = cells(rows.steps, _HERE, **fields).transform_calculate(next=f"{names}[datum.column]")
     tooltip = [alt.Tooltip("next:N"), *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in fields)]
-    y = alt.Y("column:O", axis=named_axis(names, title=None, minExtent=70))
+    y = alt.Y("column:O", axis=named_axis(names, title=None, labelPadding=10, minExtent=70))
     return chart.encode(y=y, tooltip=tooltip).properties(height=24 * len(rows.likely.names[0]))
 
 
@@ -92,12 +91,13 @@ def gradient(rows: Rows, values: Array, chosen: list[alt.Parameter]) -> Chart:
 def frequency(rows: Rows, title: str, context: alt.Parameter) -> Chart:
     names = literal(rows.names)
     base = plot([{"row": index, "seen": seen} for index, seen in enumerate(rows.seen)])
-    axis = named_axis(names, title=None, labelAngle=-90, labelFontSize=_SMALL)
+    axis = _across(rows.names, "bottom", None)
     base = base.transform_calculate(after=f"{names}[datum.row]").encode(
-        x=alt.X("row:O", axis=axis), tooltip=["after:N", alt.Tooltip("seen:Q", format=",")]
+        x=alt.X("row:O", axis=axis, scale=alt.Scale(paddingInner=0.15)),
+        tooltip=["after:N", alt.Tooltip("seen:Q", format=",")],
     )
     bars = base.mark_bar(cursor="pointer").encode(
-        y=alt.Y("seen:Q", axis=alt.Axis(title="times seen", tickCount=3, format="~s")),
+        y=alt.Y("seen:Q", axis=alt.Axis(title="times seen", tickCount=3, format=",d")),
         color=alt.condition("datum.row == context", alt.value(INK), alt.value(GREY)),
     )
     targets = base.mark_rect(opacity=0, cursor="pointer", aria=False)  # a short bar is hard to click

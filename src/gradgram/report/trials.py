@@ -85,7 +85,7 @@ def around(run: Run) -> list[Trials]:
         return [base.again(**settings | {knob: float(f"{value:.3g}")}) for value in values]
 
     rates = turned(run, "lr", [rate / 10, rate, rate * 5])
-    for factor in (50, 500, 5000):
+    for factor in (30, 300, 3000):
         if (wild := turned(run, "lr", [rate * factor])[0]).diverged:
             break
     scales = turned(run if small else _miniature(run), "init_scale", [0, 1, 3])

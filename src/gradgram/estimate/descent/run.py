@@ -26,6 +26,7 @@ from gradgram.model.predict import Context, Predictor
 from gradgram.model.score import Scorer
 from gradgram.options import MAX_ORDER, Descent
 from gradgram.runtime.kernels import Array
+from gradgram.runtime.notebook import as_html
 from gradgram.runtime.progress import track
 from gradgram.text.vocabulary import START
 
@@ -264,6 +265,9 @@ class Run:
             "ladder": self.ladder,
             "history": [step._asdict() for step in self.history],
         }
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self)
 
     def __repr__(self) -> str:
         last = self.history[-1]
