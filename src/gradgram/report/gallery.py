@@ -20,21 +20,19 @@ def of_table(found: Findings, at: int | None = None, after: str | None = None) -
     rows, run = found.rows, found.run
     step = alt.param(name="step", value=rows.steps[-1] if at is None else at)
     context = alt.param(name="context", value=index_of(rows, after))
-    both, (_, learned, counted, _) = [step, context], rows.common
-    charts = {"loss": curves.loss(run, rows.steps, step)} if run else {}
-    charts["learned"] = tables.heat_map(
-        rows, "Learned" if run else "Probabilities", learned, tables.shades(LEARNED), both
-    )
+    _, learned, counted, _ = rows.common
+    charts = {"learned": tables.heat_map(rows, "Learned" if run else "The table", learned, tables.shades(LEARNED))}
     if counted is not None:
         gaps = learned - counted
-        charts["counted"] = tables.heat_map(rows, "Counted", counted, tables.shades(COUNTED), both)
-        charts["difference"] = tables.heat_map(rows, "Learned minus counted", gaps, tables.either_way(gaps), both)
-    where = "the training text" if run else "the model's samples"
-    charts["frequency"] = tables.frequency(rows, f"Contexts in {where}", context)
-    charts["row"] = tables.row(rows, both)
+        charts["counted"] = tables.heat_map(rows, "Counted", counted, tables.shades(COUNTED))
+        charts["difference"] = tables.heat_map(rows, "Learned minus counted", gaps, tables.either_way(gaps))
+    charts["row"] = tables.row(rows)
     if rows.likely.gradient is not None:
-        charts["gradient"] = tables.gradient(rows, rows.likely.gradient, both)
-    return charts
+        charts["gradient"] = tables.gradient(rows, rows.likely.gradient)
+    charts["frequency"] = tables.frequency(rows, "Contexts in the " + ("training text" if run else "model's samples"))
+    shared = step, context, *tables.labels(rows)
+    charts = {name: chart.add_params(*shared) for name, chart in charts.items()}
+    return {"loss": curves.loss(run, rows.steps, step), **charts} if run else charts
 
 
 def everything(found: Findings, at: int | None = None, after: str | None = None) -> dict[str, Chart]:

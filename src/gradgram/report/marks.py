@@ -1,6 +1,5 @@
-"""What all the charts share: the colour code, the way data is handed over, and labels that keep tokens as text."""
+"""What all the charts share: the colour code, and the way that data is handed over."""
 
-import json
 import math
 from typing import Any
 
@@ -42,17 +41,6 @@ def cells(steps: list[int], only: str, **fields: Array) -> alt.Chart:
         plot(records).transform_filter(only).transform_calculate(column=f"sequence(datum.{next(iter(fields))}.length)")
     )
     return chart.transform_flatten(["column", *fields])
-
-
-def literal(names: list[Any]) -> str:
-    """Names as an array in Vega's language. Data holds only their indices, so no token is ever a key or a field."""
-    return json.dumps(names)
-
-
-def named_axis(names: str, **style: Any) -> alt.Axis:
-    """An axis of indices, labelled from an array of names."""
-    style = {"ticks": False, "domain": False, "labelPadding": 5, "labelLimit": 110, "labelOverlap": False} | style
-    return alt.Axis(labelExpr=f"{names}[datum.value]", **style)
 
 
 def lines(styles: dict[str, tuple[str, list[int]]], columns: int) -> dict[str, Any]:

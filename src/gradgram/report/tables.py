@@ -1,13 +1,51 @@
-"""The charts of a table: its heat maps, and the close-up of one row."""
+"""The charts of a table: its heat maps, and the close-up of one row.
+
+Their data holds only indices. The tokens are looked up in parameters, so none is ever a key, a field or part of an
+expression, where Vega would read `if` or `__proto__` as code.
+"""
+
+from typing import Any
 
 import altair as alt
 import numpy as np
 
-from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, Chart, cells, literal, named_axis, plot
+from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, Chart, cells, plot
 from gradgram.report.rows import Rows
 from gradgram.runtime.kernels import Array
 
 _NOW, _HERE = "datum.step == step", "datum.step == step && datum.row == context"
+
+
+def labels(rows: Rows) -> list[alt.Parameter]:
+    """The parameters that each of these charts needs, besides `step` and `context`."""
+    names = {"contexts": rows.names, "common": rows.common.names[0], "likely": rows.likely.names}
+    return [alt.param(name=name, value=value) for name, value in names.items()]
+
+
+def _axis(names: str, title: str | None, **style: Any) -> alt.Axis:
+    plain: dict[str, Any] = {
+        "ticks": False,
+        "domain": False,
+        "labelPadding": 5,
+        "labelLimit": 105,
+        "labelOverlap": False,
+    }
+    return alt.Axis(labelExpr=f"{names}[datum.value]", title=title, **plain | style)
+
+
+def _across(names: str, shown: list[str], orient: str, title: str | None) -> alt.Axis:
+    """Labels stand on end, unless they are single characters. Then only the few long ones do."""
+    long = "length(datum.label) > 1" if sum(len(name) > 1 for name in shown) < len(shown) / 3 else "true"
+    align, baseline = ("left", "bottom") if orient == "top" else ("right", "top")
+    return _axis(
+        names,
+        title,
+        orient=orient,
+        labelFontSize=alt.ExprRef(f"clamp(width / {len(shown)} + 1, 9, 14)"),
+        labelAngle=alt.ExprRef(f"{long} ? -90 : 0"),
+        labelAlign=alt.ExprRef(f"{long} ? '{align}' : 'center'"),
+        labelBaseline=alt.ExprRef(f"{long} ? 'middle' : '{baseline}'"),
+    )
 
 
 def shades(colour: str) -> alt.Scale:
@@ -20,85 +58,61 @@ def either_way(values: Array) -> alt.Scale:
     return alt.Scale(type="sqrt", domain=[-reach, 0, reach], range=[COUNTED, PAPER, LEARNED], interpolate="lab")
 
 
-def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale, chosen: list[alt.Parameter]) -> Chart:
+def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale) -> Chart:
     """`values` has a grid for each step, or one for them all."""
-    contexts, tokens, size = literal(rows.names), literal(rows.common.names[0]), len(rows.contexts)
-    y = alt.Y(
-        "row:O",
-        scale=alt.Scale(domain=list(range(size))),
-        axis=named_axis(contexts, title="context", labelFontSize=13, labelLimit=100),
-    )
-    x_axis = _across(rows.common.names[0], "top", "next token")
-    ticks = [0, 0.1, 0.5, 1] if scale["domain"][0] == 0 else scale["domain"]
-    legend = alt.Legend(
-        title=None, orient="bottom", gradientLength=200, gradientThickness=10, values=ticks, format="~g"
-    )
+    size, ticks = len(rows.contexts), [0, 0.1, 0.5, 1] if scale["domain"][0] == 0 else scale["domain"]
+    x = alt.X("column:O", axis=_across("common", rows.common.names[0], "top", "next token"))
+    y = alt.Y("row:O", scale=alt.Scale(domain=list(range(size))), axis=_axis("contexts", "context", labelFontSize=13))
+    legend = alt.Legend(title=None, orient="bottom", gradientThickness=10, values=ticks, format="~g")
     grid = (
         (cells(rows.steps, _NOW, value=values) if values.ndim == 3 else cells([0], "true", value=values[None]))
-        .transform_calculate(after=f"{contexts}[datum.row]", next=f"{tokens}[datum.column]")
+        .transform_calculate(after="contexts[datum.row]", next="common[datum.column]")
         .mark_rect(aria=False, cursor="pointer", stroke="white", strokeWidth=0.5)
-        .encode(x=alt.X("column:O", axis=x_axis), y=y, fill=alt.Fill("value:Q", scale=scale, legend=legend))
+        .encode(x=x, y=y, fill=alt.Fill("value:Q", scale=scale, legend=legend))
         .encode(tooltip=["after:N", "next:N", alt.Tooltip("value:Q", format=".3~g")])
     )
     frame = plot([{}]).transform_calculate(row="context").mark_rect(filled=False, stroke=INK, strokeWidth=1.5)
-    layers = [grid.add_params(*chosen), frame.encode(y=y)]
-    return alt.LayerChart(layer=layers, height=size * (15 if size > 24 else 18)).properties(title=title)
-
-
-def _across(names: list[str], orient: str, title: str | None) -> alt.Axis:
-    """Labels stand on end, unless they are single characters. Then only the few long ones do."""
-    long = "length(datum.label) > 1" if sum(len(name) > 1 for name in names) < len(names) / 3 else "true"
-    align, baseline = ("left", "bottom") if orient == "top" else ("right", "top")
-    return named_axis(
-        literal(names),
-        title=title,
-        orient=orient,
-        labelFontSize=alt.ExprRef(f"clamp(width / {len(names)} + 1, 9, 14)"),
-        labelAngle=alt.ExprRef(f"{long} ? -90 : 0"),
-        labelAlign=alt.ExprRef(f"{long} ? '{align}' : 'center'"),
-        labelBaseline=alt.ExprRef(f"{long} ? 'middle' : '{baseline}'"),
-    )
+    height = size * (15 if size > 24 else 18)
+    return alt.LayerChart(layer=[grid, frame.encode(y=y)], height=height).properties(title=title)
 
 
 def _close_up(rows: Rows, **fields: Array) -> alt.Chart:
-    names = f"{literal(rows.likely.names)}[context]"
-    chart = cells(rows.steps, _HERE, **fields).transform_calculate(next=f"{names}[datum.column]")
+    chart = cells(rows.steps, _HERE, **fields).transform_calculate(next="likely[context][datum.column]")
     tooltip = [alt.Tooltip("next:N"), *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in fields)]
-    y = alt.Y("column:O", axis=named_axis(names, title=None, labelPadding=10, minExtent=70))
+    y = alt.Y("column:O", axis=_axis("likely[context]", None, labelPadding=10, minExtent=70))
     return chart.encode(y=y, tooltip=tooltip).properties(height=24 * len(rows.likely.names[0]))
 
 
-def row(rows: Rows, chosen: list[alt.Parameter]) -> Chart:
+def row(rows: Rows) -> Chart:
     learned, counted = rows.likely.learned, rows.likely.counted
     fields = {"model": learned} | ({} if counted is None else {"counted": np.broadcast_to(counted, learned.shape)})
     base, axis = _close_up(rows, **fields), alt.Axis(title="probability", tickCount=5)
-    layers = [base.mark_bar(color=LEARNED).encode(x=alt.X("model:Q", axis=axis)).add_params(*chosen)]
+    layers = [base.mark_bar(color=LEARNED).encode(x=alt.X("model:Q", axis=axis))]
     if counted is not None:
-        ticks = base.mark_point(shape="diamond", size=130, fill=COUNTED, stroke="white", strokeWidth=1, opacity=1)
+        ticks = base.mark_point(shape="diamond", size=170, fill=COUNTED, stroke="white", strokeWidth=1, opacity=1)
         layers.append(ticks.encode(x=alt.X("counted:Q", axis=axis)))
-    title = "Its likeliest tokens" if counted is None else "Learned (bars) and counted (diamonds)"
+    title = "Its likeliest tokens" if counted is None else "Learned (bars), counted (diamonds)"
     return alt.LayerChart(layer=layers).properties(title=title)
 
 
-def gradient(rows: Rows, values: Array, chosen: list[alt.Parameter]) -> Chart:
+def gradient(rows: Rows, values: Array) -> Chart:
     """The axis follows the gradient down, since it ends many powers of ten below where it starts."""
     x = alt.X("gradient:Q", axis=alt.Axis(title="gradient (the axis rescales)", tickCount=4, format=".2~g"))
     colour = alt.condition("datum.gradient > 0", alt.value(LEARNED), alt.value(COUNTED))
     bars = _close_up(rows, gradient=values).mark_bar().encode(x=x, color=colour)
-    return bars.add_params(*chosen).properties(title="Gradient of each logit")
+    return bars.properties(title="Gradient of each logit")
 
 
-def frequency(rows: Rows, title: str, context: alt.Parameter) -> Chart:
-    names = literal(rows.names)
-    base = plot([{"row": index, "seen": seen} for index, seen in enumerate(rows.seen)])
-    axis = _across(rows.names, "bottom", None)
-    base = base.transform_calculate(after=f"{names}[datum.row]").encode(
-        x=alt.X("row:O", axis=axis, scale=alt.Scale(paddingInner=0.15)),
-        tooltip=["after:N", alt.Tooltip("seen:Q", format=",")],
+def frequency(rows: Rows, title: str) -> Chart:
+    x = alt.X("row:O", axis=_across("contexts", rows.names, "bottom", None), scale=alt.Scale(paddingInner=0.15))
+    base = (
+        plot([{"row": index, "seen": seen} for index, seen in enumerate(rows.seen)])
+        .transform_calculate(after="contexts[datum.row]")
+        .encode(x=x, tooltip=["after:N", alt.Tooltip("seen:Q", format=",")])
     )
     bars = base.mark_bar(cursor="pointer").encode(
-        y=alt.Y("seen:Q", axis=alt.Axis(title="times seen", tickCount=3, format=",d")),
+        y=alt.Y("seen:Q", axis=alt.Axis(title="times seen", tickCount=3, tickMinStep=1, format=",d")),
         color=alt.condition("datum.row == context", alt.value(INK), alt.value(GREY)),
     )
     targets = base.mark_rect(opacity=0, cursor="pointer", aria=False)  # a short bar is hard to click
-    return alt.LayerChart(layer=[targets, bars.add_params(context)], height=110).properties(title=title)
+    return alt.LayerChart(layer=[targets, bars], height=110).properties(title=title)

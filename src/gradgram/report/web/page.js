@@ -35,7 +35,7 @@ function show() {
   const signals = { step: figures.at, context: row, p };
   return Promise.all(
     views.map(({ view, names }) => {
-      for (const name of names) view.signal(name, signals[name]);
+      for (const name of names) if (name in signals) view.signal(name, signals[name]);
       return view.runAsync();
     }),
   );
