@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from judges import prose, sequences, windows
 
 import gradgram as gg
 from gradgram.lesson import reference, toy
+from judges import prose, sequences, windows
 
 TEXTS = st.lists(st.lists(st.sampled_from("aaabbcde"), min_size=3, max_size=8).map(" ".join), min_size=1, max_size=8)
 

@@ -145,8 +145,8 @@ def _knobs(figures: Figures) -> Parts:
         f"pairs, which is at most {commonest['share']:.3f} (for `{commonest['context']}`). The size of N has nothing "
         "to do with it: twice the text would have the same shares."
     )
-    rows = [(f"{run['weight_decay']:g}", f"{run['valid_loss']:.3f}") for run in decays]
-    yield Table(("weight decay", f"held out at step {decays[0]['step']:,}"), rows, "rr")
+    doses = [(f"{run['weight_decay']:g}", f"{run['valid_loss']:.3f}") for run in decays]
+    yield Table(("weight decay", f"held out at step {decays[0]['step']:,}"), doses, "rr")
     yield (
         "Weight decay pulls every logit toward 0, and so every row toward an even guess. That is a cure for "
         "overfitting. This table does not overfit, so every dose tried makes the held-out loss worse."
