@@ -17,7 +17,7 @@ from judges import prose
 ROUNDS = int(os.environ.get("GRADGRAM_FUZZ_ROUNDS", 100))
 TEXT = prose(0, 80, 40) + "a-rather-long-token déjà 四 , (\n"
 KINDS = [{"order": 4}, {"tokens": "char", "unit": "stream"}, {"order": 2, "smoothing": "add-k", "k": 0}]
-ODD_VALUES = [None, True, -1, 0, 2**31, 10**30, 1e308, float("nan"), "", "x", "a.json", "\ud800", [], [[]], [1], {}]
+ODD_VALUES = [None, True, -1, 0, 2**31, 10**400, 1e308, float("nan"), "", "x", "a.json", "\ud800", [], [[]], [1], {}]
 ODD_BYTES = [
     b"",
     b" ",
@@ -58,7 +58,7 @@ def outcomes(path, cli):
     ended = Counter(opened=1)
     for use in (
         lambda: repr(model.score(TEXT)) + repr(model) + repr(model.vocabulary),
-        lambda: model.explain(TEXT[-99:]),
+        lambda: [row.probability for row in model.explain(TEXT[-99:])],
         lambda: list(model.score_records(records)),
         lambda: [model.predict(context, top) for context in ("", "a b", ["b", "a"]) for top in (3, 0)],
         lambda: model.sample(5, seed=0, length=20, prompt="a"),
@@ -136,6 +136,13 @@ def test_any_cut_or_flip_of_a_small_file_is_refused(write, tmp_path):
     for damaged in [data[:at] for at in range(0, len(data), 7)] + flips:
         with pytest.raises(gg.GradgramError, match="damaged"):
             gg.load(write(damaged, "damaged.gg"))
+
+
+def test_huge_back_off_weights(write, cli):
+    sections = "\\1-grams:\n-1 a 299\n-1 b\n\\2-grams:\n-1 a a 299\n\\3-grams:\n\\end\\\n"
+    path = write("\\data\\\nngram 1=2\nngram 2=1\nngram 3=0\n" + sections, "m.arpa")
+    assert outcomes(path, cli)["opened"]
+    assert cli("score", path, write("a a b"), "--explain").code == cli("predict", path, "a a", "--json").code == 0
 
 
 def test_damaged_arpa(model, write, tmp_path):

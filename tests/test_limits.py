@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import gradgram as gg
-from gradgram.text import sources, vocabulary
+from gradgram.text import sources, spans, vocabulary
 
 # The cap leaves 600 MB beyond what the libraries take.
 CAPPED = """
@@ -59,6 +59,12 @@ def test_vocabulary(write, cli, monkeypatch):
     monkeypatch.setattr(vocabulary, "MAX_VOCABULARY", 5)
     assert "--max-vocab" in cli("count", write("a b c d")).error
     assert cli("count", write("a b c d"), "--max-vocab", 3).code == 0
+
+
+def test_bytes_of_distinct_tokens(write, cli, monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK", 20)
+    monkeypatch.setattr(spans, "MAX_BYTES", 100)
+    assert "over 2 GB" in cli("count", write("".join(f"word{number}\n" for number in range(30)))).error
 
 
 def test_line_length(write, cli, monkeypatch):

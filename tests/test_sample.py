@@ -150,3 +150,10 @@ def test_unlike_rejects_long_runs(unit, write):
 def test_unlike_says_when_nothing_is_new(write, cli, tmp_path):
     gg.count(text := write("a b\nc d"), smoothing="add-k", k=0, output=tmp_path / "m.gg")
     assert "samples were new" in cli("sample", tmp_path / "m.gg", "--unlike", text).error
+    assert "no text" in cli("sample", tmp_path / "m.gg", "--unlike", write("", "empty.txt")).error
+
+
+def test_unlike_says_how_few_are_new(write, cli, tmp_path):
+    gg.count(write("a\n" * 19_999 + "b\n"), 2, smoothing="add-k", k=0, output=tmp_path / "m.gg")
+    result = cli("sample", tmp_path / "m.gg", "-n", 1000, "--seed", 2, "--unlike", write("a"))
+    assert set(result.out.split()) == {"b"} and f"Only {len(result.out.split())} of" in result.err

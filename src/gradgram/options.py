@@ -56,6 +56,7 @@ class Reading:
         known = self.tokens in ("word", "space", "char") or self.subwords
         require(known, "tokens", self.tokens, "word, space, char, or a tokenizer's .json file")
         require_choice("unit", self.unit, Unit)
+        require(isinstance(self.field, str), "field", self.field, "a field's name")
         require(self.min_count >= 1, "min-count", self.min_count, "1 or more")
         require(self.max_vocab is None or self.max_vocab >= 1, "max-vocab", self.max_vocab, "1 or more")
         if self.closed_vocab and self.limits_vocabulary:

@@ -79,7 +79,8 @@ def show_info(model: "gg.Model") -> None:
     ]
     for name, value in about.items():
         if name != "method" and isinstance(value, int | float | str):
-            rows.append((name.replace("_", " "), value if isinstance(value, str) else format(value, ",.10g")))
+            spec = "" if isinstance(value, str) else "," if isinstance(value, int) else ",.10g"
+            rows.append((name.replace("_", " "), format(value, spec)))
     show.facts(rows)
 
 

@@ -88,7 +88,7 @@ class Token(NamedTuple):
 
     @property
     def probability(self) -> float:
-        return math.exp(-self.surprise)
+        return math.exp(min(-self.surprise, 709))  # another tool's back-off weights can be of any size
 
 
 @kernel

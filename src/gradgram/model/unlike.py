@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gradgram.errors import GradgramError
 from gradgram.model.score import Scorer
 from gradgram.runtime.kernels import Array
 from gradgram.runtime.workspace import Workspace
@@ -39,6 +40,8 @@ class Source:
             before = ids[-self._run :] if self._stream else before
             found.append(self._pieces(np.append(ids, vocabulary.nothing))[0])
         self._hashes = np.sort(np.concatenate(found))
+        if not len(self._hashes):
+            raise GradgramError("There is no text in the --unlike files. Give the text that samples must not copy.")
 
     def _pieces(self, ids: Array) -> tuple[Array, Array]:
         """The hash and the start of every whole line and long run. `ids` ends with a marker."""

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
+from gradgram.errors import GradgramError
 from gradgram.runtime.kernels import Array, frozen, inline, kernel, load8, trailing_zeros
 
 PADDING = "\0" * 9  # a NUL ends a document, and kernels read eight bytes at a time
+MAX_BYTES = (1 << 31) - 1  # a span's ends are 32 bits
 OPEN, CLOSE = -1, -2  # in place of a start: the markers around a sequence
 WORDS, SPACED, CHARACTERS = range(3)
 NO_MARKERS, SEQUENCES, DOCUMENTS = range(3)  # mark nothing; open and close each line; open each document
@@ -134,9 +136,15 @@ def split(
     return count, done
 
 
+def _addressable(data: Array) -> Array:
+    if len(data) > MAX_BYTES:
+        raise GradgramError("One line, or the distinct tokens, take over 2 GB. Break lines, or use other --tokens.")
+    return data
+
+
 def find(text: str, mode: int, markers: int) -> tuple[Spans, Array]:
     """The spans of a text in which NUL separates documents, and where each document's spans end."""
-    data = np.frombuffer((text + PADDING).encode("utf-8", "replace"), np.uint8)
+    data = _addressable(np.frombuffer((text + PADDING).encode("utf-8", "replace"), np.uint8))
     # A line of one letter is two bytes and three spans. Pages that are never written take no memory.
     starts, ends, documents = np.empty((3, len(data) * 3 // 2), np.int32)
     count, done = split(data, character_kinds(text.isascii()), mode, markers, starts, ends, documents)
@@ -150,5 +158,5 @@ def of_tokens(tokens: list[str]) -> Spans:
 
 def of_joined(data: Array) -> Spans:
     """The spans of tokens that each end in a NUL."""
-    ends = np.flatnonzero(data[:-8] == 0).astype(np.int32)
+    ends = np.flatnonzero(_addressable(data)[:-8] == 0).astype(np.int32)
     return Spans(frozen(data), np.concatenate([[0], ends + 1], dtype=np.int32)[:-1], ends)

@@ -48,7 +48,7 @@ class Tokenizer:
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Self:
-        options = Reading(**{name: value for name, value in settings.items() if name != "definition"})
+        options = Reading(**{name: value for name, value in settings.items() if name not in ("definition", "encoding")})
         return cls(options, str(settings.get("definition")))  # a model never makes us open a file that it names
 
     def changed(self, **options: Any) -> "Tokenizer":
