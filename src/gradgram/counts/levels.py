@@ -45,22 +45,22 @@ def _group(
     """
     context = entry = last_key = last_suffix = ended = -1
     count = going_on = 0
-    for index in order:
+    for turn in range(len(order)):
+        index = np.uint64(order[turn])
         key, window, suffix = below[0, index], below[1, index], below[2, index]
         new_context = key != last_key
         new_entry = new_context | (suffix != last_suffix)
-        last_key, last_suffix = key, suffix
-        context += new_context
-        entry += new_entry
-        count = count * (not new_entry) + 1
-        if suffix < len(adjusted_below):
-            adjusted_below[suffix] -= not new_entry
-        token = windows[window, column] if column >= 0 else nothing
-        ended = window if token == nothing else ended | -int(new_entry)
-        out[0, going_on], out[1, going_on], out[2, going_on] = context << bits | token, window, entry
+        last_key, last_suffix, same = key, suffix, new_entry - 1  # all ones within an n-gram
+        context, entry, count = context + new_context, entry + new_entry, (count & same) + 1
+        if len(adjusted_below):
+            adjusted_below[np.uint64(suffix)] += same
+        token = windows[np.uint64(window), np.uint64(column)] if column >= 0 else nothing
+        ended = window if token == nothing else ended | ~same
+        to, at = np.uint64(going_on), np.uint64(entry)
+        out[0, to], out[1, to], out[2, to] = context << bits | token, window, entry
         going_on += token != nothing
-        out[3, context] = key
-        out[4, entry], out[5, entry], out[6, entry], out[7, entry] = context, count, suffix, ended
+        out[3, np.uint64(context)] = key
+        out[4, at], out[5, at], out[6, at], out[7, at] = context, count, suffix, ended
     return context + 1, entry + 1, going_on
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.kernels import Array, kernel, prefetch
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 
@@ -55,8 +55,7 @@ class Routes(NamedTuple):
     """The plan as arrays. A target is a shard, or the complement of a stem's number."""
 
     root: Array  # the target of each token at the root
-    first: Array  # where each stem's ranges start in the next two
-    lows: Array
+    lows: Array  # of every range: its stem's number, then its first token in the low 32 bits
     targets: Array
     shards: int
 
@@ -79,7 +78,7 @@ class Shard:
 
 def batch_size(total: int, order: int, work: Workspace) -> int:
     """How many windows one task deals out. Large batches make for few, long reads."""
-    return max(min(work.task_bytes // (12 * order + 40), total // (8 * work.threads)), min(SHARD_WINDOWS, 1 << 18))
+    return max(min(work.task_bytes // (12 * order + 40), total // max(32, 4 * work.threads)), 4 * SHARD_WINDOWS)
 
 
 class Shards:
@@ -128,13 +127,13 @@ class Shards:
 
     def _routes(self) -> Routes:
         numbers = {stem: number for number, stem in enumerate(self.root.stems())}
-        first, lows, targets = [0], [], []
-        for stem in numbers:
-            lows += [*stem.lows, self.size + 1 if stem.parts else 0]
+        lows, targets = [], []
+        for stem, number in numbers.items():
+            lows += [number << 32 | low for low in [*stem.lows, self.size + 1 if stem.parts else 0]]
             targets += [~numbers[part] if isinstance(part, Stem) else part for part in [*stem.parts, stem.own]]
-            first.append(len(lows))
-        root = np.repeat(np.array(targets[: first[1]], np.int32), np.diff([*lows[: first[1]], self.size + 2]))
-        return Routes(root, np.array(first), np.array(lows), np.array(targets), self._shards)
+        ranges = len(self.root.parts) + 1
+        root = np.repeat(np.array(targets[:ranges], np.int32), np.diff([*lows[:ranges], self.size + 2]))
+        return Routes(root, np.array(lows), np.array(targets), self._shards)
 
 
 def _sample(share: float, order: int, batch: Batch) -> Array:
@@ -143,26 +142,32 @@ def _sample(share: float, order: int, batch: Batch) -> Array:
 
 @kernel
 def _scatter(
-    windows: Array, root: Array, first: Array, lows: Array, targets: Array, homes: Array, bounds: Array, dealt: Array
+    windows: Array, root: Array, lows: Array, targets: Array, scratch: Array, bounds: Array, dealt: Array
 ) -> None:
     """A counting sort by shard. `bounds` starts as zeros, and ends with where each shard starts."""
+    homes, pending, waiting = scratch[0], scratch[1], 0
     for row in range(len(windows)):
-        target, column = root[windows[row, 0]], 1
-        while target < 0:
-            low, token = first[~target], windows[row, column]
-            left = first[~target + 1] - low
+        homes[row], pending[np.uint64(waiting)] = root[np.uint64(windows[row, 0])], row
+        waiting += homes[row] < 0
+    for column in range(1, windows.shape[1]):  # those that have reached a stem go one token further
+        turns, waiting = waiting, 0
+        for turn in range(turns):
+            at, low, left = np.uint64(pending[turn]), 0, len(lows)
+            key = ~homes[at] << 32 | windows[at, column]
             while left > 1:
-                half = left >> 1
-                low += half * (lows[low + half] <= token)
-                left -= half
-            target, column = targets[low], column + 1
-        homes[row] = target
-        bounds[target + 2] += 1
+                low += left >> 1 & lows[np.uint64(low + (left >> 1))] - key - 1 >> 63
+                left -= left >> 1
+            homes[at], pending[np.uint64(waiting)] = targets[np.uint64(low)], at
+            waiting += homes[at] < 0
+    for row in range(len(windows)):
+        bounds[np.uint64(homes[row] + 2)] += 1
     for shard in range(2, len(bounds)):
         bounds[shard] += bounds[shard - 1]
     for row in range(len(windows)):
-        at = bounds[homes[row] + 1]
-        bounds[homes[row] + 1] = at + 1
+        home = np.uint64(homes[row] + 1)
+        at = np.uint64(bounds[home])
+        bounds[home] += 1
+        prefetch(dealt, (bounds[home] + 8) * windows.shape[1])
         for column in range(windows.shape[1]):
             dealt[at, column] = windows[row, column]
 
@@ -170,5 +175,5 @@ def _scatter(
 def _deal(routes: Routes, store: Store, batch: Batch) -> tuple[Stored, Array]:
     windows = batch.windows()
     dealt, bounds = np.empty_like(windows), np.zeros(routes.shards + 2, np.int64)
-    _scatter(windows, *routes[:4], np.empty(len(windows), np.int32), bounds, dealt)
+    _scatter(windows, *routes[:3], np.empty((2, len(windows) + 1), np.int32), bounds, dealt)
     return store.keep(dealt), bounds

@@ -19,11 +19,10 @@ def _fill(ids: Array, positions: Array, start: int, windows: Array) -> None:
     depth = windows.shape[1] - 1
     for row in range(len(positions)):
         at = positions[row]
-        windows[row, depth] = ids[at]
+        windows[row, depth] = token = ids[np.uint64(at)]
         for column in range(depth):
-            ended = ids[at] == start
-            at -= not ended
-            windows[row, column] = start + 1 if ended else ids[at]
+            older = ids[np.uint64(max(at - 1 - column, 0))]
+            windows[row, column] = token = max(older, start + 1 & start - 1 - token >> 63)  # nothing after <s>
 
 
 def windows_at(ids: Array, positions: Array, order: int, start: int) -> Array:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gradgram.errors import DamagedModelError
 from gradgram.formats.arpa import SETTINGS, ZERO, escape
 from gradgram.runtime.files import PathLike, writing
-from gradgram.runtime.kernels import Array, copy_bytes, inline, kernel, prefetch, store8
+from gradgram.runtime.kernels import Array, copy_bytes, inline, kernel, load8, prefetch, store8
 from gradgram.runtime.progress import track
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
@@ -19,8 +20,18 @@ from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS, Spans
 from gradgram.text.vocabulary import START, STOP, UNKNOWN
 
-_POWERS = 10.0 ** np.arange(19)
+_POWERS = 10 ** np.arange(17)
+# By a float32's exponent: the decimals that tell it from its neighbours.
+_DECIMALS = np.ceil((127 + 23 - np.arange(256)) * np.log10(2)).clip(1, 16).astype(np.int64)
 _NUMBER_BYTES = 32
+_INLINE = 15  # bytes of a token that its record holds
+_ZEROS = 0x3030303030303030
+
+
+@inline
+def _line_bytes(order: int) -> int:
+    """The most that a line of short tokens takes."""
+    return 2 * _NUMBER_BYTES + 16 * order
 
 
 @inline
@@ -35,53 +46,66 @@ def _eight_digits(number: int) -> int:
 
 @inline
 def _number(log: float, out: Array, at: int) -> int:
-    """Write a number in decimals: eight of them if that restores it, and else sixteen, less the zeros at the end."""
-    if log != log or log > 1e7:
+    """Write a float32 with just the decimals that restore it."""
+    if not log < 1e7:
         raise DamagedModelError
-    log = ZERO if log < -1e7 else log
-    out[at] = ord("-")
+    size = abs(np.float32(ZERO if log < -1e7 else log))
+    out[np.uint64(at)] = ord("-")
     at += log < 0
-    size, decimals = abs(np.float64(log)), 7
-    while decimals < 16 and np.float32(np.rint(size * _POWERS[decimals]) / _POWERS[decimals]) != np.float32(size):
-        decimals += 1
-    whole = int(size)
-    fraction = int(np.rint((size - whole) * _POWERS[decimals])) * int(_POWERS[16 - decimals])
-    digits = 1
+    whole, decimals, digits = int(size), _DECIMALS[np.float32(size).view(np.uint32) >> 23], 1
+    fraction = np.uint64((np.float64(size) - whole) * _POWERS[decimals] + 0.5) * np.uint64(_POWERS[16 - decimals])
     while whole >= _POWERS[digits]:
         digits += 1
-    store8(out, at, (_eight_digits(whole) if whole > 9 else whole << 56) + 0x3030303030303030 >> 64 - 8 * digits)
+    store8(out, at, (_eight_digits(whole) if whole > 9 else whole << 56) + _ZEROS >> 64 - 8 * digits)
     at += digits
-    if not fraction:
-        return at
-    out[at] = ord(".")
-    store8(out, at + 1, _eight_digits(fraction // 10**8) + 0x3030303030303030)
-    store8(out, at + 9, _eight_digits(fraction % 10**8) + 0x3030303030303030)
-    return at + 1 + decimals
+    out[np.uint64(at)] = ord(".")
+    store8(out, at + 1, _eight_digits(np.int64(fraction // np.uint64(10**8))) + _ZEROS)
+    store8(out, at + 9, _eight_digits(np.int64(fraction % np.uint64(10**8))) + _ZEROS)
+    return at + (1 + decimals) * (fraction > 0)
 
 
 @kernel
-def _lines(ids: Array, logs: Array, weights: Array, text: Array, starts: Array, ends: Array, out: Array) -> int:
-    at = 0
+def _lines(ids: Array, logs: Array, weights: Array, records: Array, spelled: Spans, out: Array) -> int:
+    """Returns how many bytes it wrote, or -1 if they do not fit."""
+    at, columns = 0, ids.shape[1]
     for row in range(len(ids)):
-        prefetch(text, starts[ids[min(row + 8, len(ids) - 1), -1]])
+        for column in range(columns):
+            prefetch(records, 16 * ids[min(row + 8, len(ids) - 1), column])
         at = _number(logs[row], out, at)
-        for column in range(ids.shape[1]):
-            out[at] = ord(" ") if column else ord("\t")
-            token = np.uint64(ids[row, column])
-            at = copy_bytes(text, starts[token], ends[token] - starts[token], out, at + 1)
+        for column in range(columns):
+            out[np.uint64(at)] = ord(" ") if column else ord("\t")
+            token = ids[row, column]
+            store8(out, at + 1, load8(records, 16 * token))
+            store8(out, at + 9, load8(records, 16 * token + 8))
+            length = records[np.uint64(16 * token + _INLINE)] + 0
+            if length > _INLINE:
+                length = spelled.ends[token] - spelled.starts[token]
+                if at + length + (len(ids) - row + 1) * _line_bytes(columns) > len(out):
+                    return -1
+                copy_bytes(spelled.data, spelled.starts[token], length, out, at + 1)
+            at += 1 + length
         if len(weights):
-            out[at] = ord("\t")
+            out[np.uint64(at)] = ord("\t")
             at = _number(weights[row], out, at + 1)
-        out[at] = ord("\n")
+        out[np.uint64(at)] = ord("\n")
         at += 1
     return at
 
 
-def _format(table: Table, spelled: Spans, widths: Array, batch: walk.Slots | tuple[Array, Array]) -> Array:
+def _records(spelled: Spans) -> Array:
+    """Sixteen bytes for each token, so that most are one fetch: its first bytes, and then its length."""
+    records = sliding_window_view(np.pad(spelled.data, (0, 16)), 16)[spelled.starts]
+    records[:, _INLINE] = np.minimum(spelled.ends - spelled.starts, _INLINE + 1)
+    return records.ravel()
+
+
+def _format(table: Table, records: Array, spelled: Spans, batch: walk.Slots | tuple[Array, Array]) -> Array:
     ids, logs = batch.ngrams(table) if isinstance(batch, walk.Slots) else batch
     weights = backoffs(table, ids) if ids.shape[1] < max(table.order, 2) else np.empty(0, np.float32)
-    out = np.empty(int(widths.take(ids).sum()) + 2 * _NUMBER_BYTES * (len(ids) + 1), np.uint8)
-    return out[: _lines(ids, logs, weights, *spelled, out)]
+    out = np.empty((len(ids) + 1) * (_line_bytes(ids.shape[1]) + 8), np.uint8)
+    while (size := _lines(ids, logs, weights, records, spelled, out)) < 0:
+        out = np.empty(2 * len(out), np.uint8)
+    return out[:size]
 
 
 def _unlisted(table: Table) -> list[tuple[Array, Array]]:
@@ -125,6 +149,7 @@ def write(table: Table, path: PathLike, work: Workspace) -> None:
             yield added[order - 1]
             yield from walk.row_slots(table, order)
 
+    as_text = partial(_format, table, _records(spelled), spelled)
     with writing(path) as file:
         file.write(_settings(table) + b"\\data\\\n")
         file.writelines(b"ngram %d=%d\n" % pair for pair in enumerate(counts, 1))
@@ -132,8 +157,6 @@ def write(table: Table, path: PathLike, work: Workspace) -> None:
             file.write(b"\n\\%d-grams:\n" % order)
             if order == 1:
                 file.writelines(f"{ZERO:g}\t{marker}\t0\n".encode() for marker in absent)
-            for lines in work.local_map(
-                partial(_format, table, spelled, spelled.ends - spelled.starts + 1), batches(order)
-            ):
+            for lines in work.local_map(as_text, batches(order)):
                 file.write(lines.data)
         file.write(b"\n\\end\\\n")

@@ -5,32 +5,24 @@ longer context lists that token too, it has had its chance there, so start again
 another back-off table, so a temperature costs nothing.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gradgram.model.score import LN10
-from gradgram.runtime.kernels import Array, allocating_kernel, inline
+from gradgram.runtime.kernels import Array, allocating_kernel, inline, prefetch
 from gradgram.table.cells import SHORT, TOKEN_SHIFT, chain, in_row, tables, value
-from gradgram.table.table import Table
 
-_KEPT = 1 << 22  # slots of running sums, past which they are all forgotten
 AT, DRAWN, FINISHED = range(3)  # a job's state: ids written, new tokens in this sample, samples finished
 
 
-class Sums(NamedTuple):
-    """Running sums of the long rows that have been met, at one temperature. One thread uses it at a time."""
+def empty_sums(cells: Array) -> Array:
+    """Room for the running sums of long rows, at one temperature: a pair of numbers for every eight slots.
 
-    power: float  # ln 10 over the temperature
-    places: Array  # by an eighth of a header's index, which no two long rows share: where its sums are, or 0
-    sums: Array  # a row's mass and length; then for each slot the sum up to it, and where to start a search
-
-    @classmethod
-    def empty(cls, table: Table, temperature: float) -> "Sums":
-        room = min(len(table.cells), _KEPT + table.order * (len(table.vocabulary) + 1026)) + 1
-        sums = np.empty((room, 2))
-        sums[0, 0] = 1  # how many are in use
-        return cls(LN10 / (temperature or 1), np.zeros(len(table.cells) // 8 + 1, np.int32), sums)
+    A row's pairs start at an eighth of its own place in the cells, and are filled in when it is first met. The first
+    holds its mass and how many tokens it lists. Each other holds the sum before its eight slots, and a guide: the
+    pair from which to search for a point that is that far through the mass.
+    """
+    return np.zeros((len(cells) // 8 + 1, 2))
 
 
 @inline
@@ -39,50 +31,53 @@ def _weight(cell: int, size: int, power: float) -> Any:
 
 
 @inline
-def _mass(cells: Array, size: int, node: int, power: float, places: Array, sums: Array) -> tuple[float, int]:
+def _mass(cells: Array, size: int, node: int, power: float, sums: Array) -> tuple[float, int]:
     """A row's total weight, and how many tokens it lists."""
     _, _, base, slots = tables(cells, node)
-    mass, listed, place = 0.0, 0, places[node >> 3] if slots > SHORT else 0
-    if place:
-        return sums[place, 0], int(sums[place, 1])
-    place = int(sums[0, 0])
-    keep = slots > SHORT and place + slots < len(sums)
+    first, pairs = base >> 3, (slots >> 3) * (slots > SHORT)
+    if pairs and sums[first, 1]:
+        return sums[first, 0], int(sums[first, 1])
+    mass, listed = 0.0, 0
     for slot in range(slots):
+        if slot & 7 == 0 and slot >> 3 < pairs:
+            sums[first + (slot >> 3), 0] = mass
         mass += _weight(cells[base + slot], size, power)
         listed += cells[base + slot] >> TOKEN_SHIFT < size
-        if keep:
-            sums[place + 1 + slot, 0] = mass
-    if keep:
-        slot = 0
-        for part in range(slots):
-            while slot < slots - 1 and sums[place + 1 + slot, 0] <= part / slots * mass * (1 - 1e-12):
-                slot += 1
-            sums[place + 1 + part, 1] = slot
-        sums[place, 0], sums[place, 1], places[node >> 3], sums[0, 0] = mass, listed, place, place + 1 + slots
+    pair = 0
+    for part in range(1, pairs):
+        while pair + 1 < pairs and sums[first + pair + 1, 0] < part / pairs * mass * (1 - 1e-12):
+            pair += 1
+        sums[first + part, 1] = pair
+    if pairs:
+        sums[first, 0], sums[first, 1] = mass, listed
     return mass, listed
 
 
 @inline
-def _pick(cells: Array, size: int, node: int, point: float, power: float, places: Array, sums: Array) -> int:
+def _pick(cells: Array, size: int, node: int, point: float, power: float, sums: Array) -> int:
     """The token at which a row's running sum passes a point, or -1."""
     _, _, base, slots = tables(cells, node)
-    slot, place = 0, places[node >> 3] if slots > SHORT else 0
-    if place and 0 <= point < sums[place, 0] and place + slots < len(sums):
-        slot = max(0, int(sums[place + 1 + min(int(point / sums[place, 0] * slots), slots - 1), 1]))
-        while slot < slots and sums[place + 1 + slot, 0] <= point:
-            slot += 1
-    else:
-        while slot < slots and (point := point - _weight(cells[base + slot], size, power)) >= 0:
-            slot += 1
-    token = cells[base + slot] >> TOKEN_SHIFT if slot < slots else -1
-    return token if token < size else -1
+    first, pairs, pair = base >> 3, slots >> 3, 0
+    if pairs > 1 and 0 <= point < sums[first, 0]:
+        part = min(int(point / sums[first, 0] * pairs), pairs - 1)
+        pair = max(0, min(int(sums[first + part, 1]), pairs - 1)) if part > 0 else 0
+        prefetch(cells, base + 8 * pair + 7)
+        while pair + 1 < pairs and sums[first + pair + 1, 0] <= point:
+            pair += 1
+        point -= sums[first + pair, 0] if pair else 0.0
+    for slot in range(base + 8 * pair, base + slots):
+        point -= _weight(cells[slot], size, power)
+        if point < 0:
+            return cells[slot] >> TOKEN_SHIFT if cells[slot] >> TOKEN_SHIFT < size else -1
+    return -1
 
 
 @allocating_kernel
 def extend(
     cells: Array,
     limits: tuple[int, int, int, int, int, int, int, int],
-    cache: tuple[float, Array, Array],
+    power: float,
+    sums: Array,
     rng: np.random.Generator,
     prompt: Array,
     given: int,
@@ -92,10 +87,9 @@ def extend(
     """Write samples to `ids`, each as the prompt, its new tokens and `nothing`, until it is full or they are done.
 
     Returns True if it needs its caller to choose the next token, and to pass that back as `given`: that is when
-    `tries` draws have failed.
+    `tries` draws have failed. `power` is ln 10 over the temperature.
     """
     size, order, unknown, stop, shortest, longest, samples, tries = limits
-    power, places, sums = cache
     path, masses, weights = np.empty(order, np.int64), np.empty(order), np.empty(order)
     at, drawn, finished = state[AT], state[DRAWN], state[FINISHED]
     while finished < samples and at + len(prompt) + 2 < len(ids):
@@ -105,19 +99,16 @@ def extend(
             at, drawn = at + len(prompt), 0
         token, given = given, -1
         if token < 0 and tries:
-            if sums[0, 0] > _KEPT:
-                places.fill(0)
-                sums[0, 0] = 1
             depth, total = chain(cells, size, ids, at, path), 0.0
             for level in range(depth + 1):
-                masses[level], listed = _mass(cells, size, path[level], power, places, sums)
+                masses[level], listed = _mass(cells, size, path[level], power, sums)
                 weights[level] = np.exp(value(cells[path[level]]) * power) if listed < size else 0.0
                 total = masses[level] + weights[level] * total
             for _ in range(tries if 1e-200 < total < 1e200 else 0):
                 point, level = rng.random() * total, depth
                 while level and point >= masses[level]:
                     point, level = (point - masses[level]) / weights[level], level - 1
-                token = _pick(cells, size, path[level], point, power, places, sums)
+                token = _pick(cells, size, path[level], point, power, sums)
                 refused = token < 0 or token == unknown or (token == stop and drawn < shortest)
                 for longer in range(level + 1, depth + 1):
                     refused = refused or in_row(cells, path[longer], token, size) >= 0

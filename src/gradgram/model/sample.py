@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.model.draw import AT, DRAWN, FINISHED, Sums, extend
+from gradgram.model.draw import AT, DRAWN, FINISHED, empty_sums, extend
 from gradgram.model.predict import Predictor
-from gradgram.model.score import Scorer
+from gradgram.model.score import LN10, Scorer
 from gradgram.model.unlike import Source
 from gradgram.options import Sampling
 from gradgram.runtime.kernels import Array
@@ -68,10 +68,10 @@ class _Job:
         rng = np.random.default_rng(np.random.SeedSequence(self._seed.entropy, spawn_key=(number,) if number else ()))
         tries, stop = _TRIES * self._plain, self._vocabulary.stop
         limits = size, table.order, self._unknown, stop, self._shortest, self._longest, samples, tries
-        sums = tuple(self._sampler.sums(self._options.temperature))
+        power, sums = LN10 / (self._options.temperature or 1), self._sampler.sums(self._options.temperature)
         state, ids, given = np.array([0, -1, 0]), np.empty(64 * samples + 2 * len(self.prompt), np.int32), -1
         while state[FINISHED] < samples:
-            if extend(table.cells, limits, sums, rng, self.prompt, given, state, ids):  # type: ignore[arg-type]
+            if extend(table.cells, limits, power, sums, rng, self.prompt, given, state, ids):
                 remembered = min(table.order - 1, len(self.prompt) + state[DRAWN])
                 context = ids[state[AT] - remembered : state[AT]].tobytes()
                 tokens, running = self._choices(context, state[DRAWN] >= self._shortest)
@@ -106,10 +106,10 @@ class Sampler:
         self.joiner = Joiner(scorer.tokenizer, scorer.vocabulary)
         self._local = threading.local()
 
-    def sums(self, temperature: float) -> Sums:
+    def sums(self, temperature: float) -> Array:
         if getattr(self._local, "temperature", None) != temperature:
-            self._local.temperature, self._local.sums = temperature, Sums.empty(self.scorer.table, temperature)
-        sums: Sums = self._local.sums
+            self._local.temperature, self._local.sums = temperature, empty_sums(self.scorer.table.cells)
+        sums: Array = self._local.sums
         return sums
 
     def batches(self, n: int, options: Sampling, unlike: Files | None, work: Workspace) -> Iterator[list[str]]:

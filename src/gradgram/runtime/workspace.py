@@ -13,6 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Self, TypeVar
 
+import numpy as np
 import psutil
 
 from gradgram.errors import GradgramError
@@ -94,6 +95,8 @@ class Workspace:
         self.quarter = (self.memory - RUNTIME_BYTES) // 4
         self.threads = max(1, min(resources.threads or cores(), 4 * self.quarter // THREAD_BYTES))
         self.task_bytes = 2 * self.quarter // self.threads
+        # Once glibc has freed one large block, it keeps smaller ones for reuse, and tasks stop waiting for fresh pages.
+        np.empty(min(self.task_bytes // 16, 31 << 20), np.uint8)
         parent = Path(resources.work_dir or tempfile.gettempdir()).resolve()
         if not parent.is_dir():
             raise GradgramError(f"The folder {resources.work_dir} does not exist. Make it, or name another --work-dir.")

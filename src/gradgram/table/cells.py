@@ -32,7 +32,7 @@ _EXACT = 1 << 15  # larger numbers of slots are multiples of 1024, so that they 
 @inline
 def slots_for(entries: int, size: int) -> int:
     """How many slots hold this many entries, given the size of the vocabulary."""
-    slots = entries if entries <= SHORT else min(entries * 7 // 5 + 1, size + 1)
+    slots = entries if entries <= SHORT else min(entries * 8 // 5 + 1, size + 1)
     return slots if slots < _EXACT else slots + 1023 & -1024
 
 
@@ -72,7 +72,8 @@ def root(cells: Array) -> int:
 @inline
 def home(token: int, slots: int, size: int) -> int:
     """The slot where the search for a token starts. The token is at most `size`, the id of `<s>`."""
-    return token if slots > size else (scramble(token) * slots >> 32) * (slots > SHORT)
+    hashed = scramble(token) * slots >> 32 & SHORT - slots >> 63  # masks, since branches here could not be guessed
+    return hashed + (token - hashed & size - slots >> 63)
 
 
 @inline
@@ -80,7 +81,7 @@ def find(cells: Array, base: int, slots: int, slot: int, token: int) -> int:
     """The cell that holds a token, searching from `slot`; or -1."""
     key, left = token << TOKEN_SHIFT, slots
     step = first_at_least(cells, base + slot, key)
-    while (slots > SHORT) & ((step == 8) | (slot + step >= slots)):
+    while step >= min(8, slots - slot) + (slots - SHORT - 1 >> 63 & 16):  # a short list is settled in one look
         left -= min(8, slots - slot)
         if left <= 0:
             return -1

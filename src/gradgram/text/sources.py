@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -209,11 +210,11 @@ def _parquet(path: str, field: str, whole_rows: bool) -> Iterator[Block]:
 
 
 def from_texts(texts: Iterable[str]) -> Iterator[Documents]:
-    batch: list[str] = []
-    size = 0
-    for text in [texts] if isinstance(texts, str) else texts:
-        batch.append(text)
-        size += len(text) + 16  # so that a batch of tiny texts ends too
+    remaining, batch, size, step = iter([texts] if isinstance(texts, str) else texts), [], 0, 1
+    while more := list(islice(remaining, step)):
+        batch += more
+        added = sum(map(len, more)) + 16 * len(more)  # so that a batch of tiny texts ends too
+        size, step = size + added, min(2 * step, 256, BLOCK * len(more) // (4 * added) + 1)
         if size >= BLOCK:
             yield Documents(batch)
             batch, size = [], 0

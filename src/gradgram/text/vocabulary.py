@@ -9,99 +9,115 @@ import numpy as np
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.runtime.kernels import Array, copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
 from gradgram.text import spans
-from gradgram.text.spans import Spans
+from gradgram.text.spans import OPEN, Spans
 
 UNKNOWN, START, STOP = "<unk>", "<s>", "</s>"
 MAX_VOCABULARY = 30_000_000
 MAX_TOKEN_BYTES = 1 << 20
-_AHEAD = 12  # tokens between the prefetch of a slot and its use
+_EXACT = 12  # bytes of a token that a slot holds
+_SLOTS_EACH = 3
+_ID = (1 << 32) - 1
+_BLOCK = 64  # tokens whose slots are fetched together
 
 
 @inline
-def _key(data: Any, start: int, length: int) -> int:
-    """A short token is its own key. A longer one's is a negative hash, so a match needs a second look."""
-    if length < 8:
-        return load8(data, start) & ((1 << 8 * length) - 1) | (length + 1) << 56
-    key = length
+def _key(data: Any, start: int, length: int) -> tuple[int, int]:
+    """A token's first eight bytes, and its next four in the top half of a second number.
+
+    That is all of nearly every token. A longer one gets a hash and a mark, and a match then needs a second look.
+    """
+    if length <= _EXACT:
+        head, tail = min(length, 8), max(length - 8, 0)
+        first = load8(data, start) & (1 << 4 * head << 4 * head) - 1
+        return first, (load8(data, start + head) & (1 << 8 * tail) - 1) << 32
+    first = length
     for at in range(start, start + length - 8, 8):
-        key = (key ^ load8(data, at)) * 0x2545F4914F6CDD1D
-        key ^= key >> 29
-    return (key ^ load8(data, start + length - 8)) * 0x2545F4914F6CDD1D >> 1 | -1 << 63
+        first = (first ^ load8(data, at)) * 0x2545F4914F6CDD1D
+        first ^= first >> 29
+    return first ^ load8(data, start + length - 8), -1 << 32  # bytes that UTF-8 never has
 
 
 @inline
-def _home(key: int, slots: Array) -> int:
-    return scramble(key ^ key >> 31) * (len(slots) >> 1) >> 32
+def _home(first: int, second: int, slots: Array) -> int:
+    return 2 * (scramble(first ^ first >> 31 ^ second >> 13) * (len(slots) >> 1) >> 32)
 
 
 @inline
-def _slot(key: int, data: Any, start: int, length: int, text: Array, offsets: Array, slots: Array) -> int:
-    """The slot that holds a token, or the empty one where it belongs. A slot is a key, then an id."""
-    size = len(slots) >> 1
-    slot = _home(key, slots)
-    for _ in range(size):
-        held, token = slots[2 * slot], slots[2 * slot + 1]
-        if held == 0:
-            return 2 * slot
-        if held == key:
-            if not 0 <= token < len(offsets) - 1:
-                break
-            if key > 0:
-                return 2 * slot
-            at = offsets[token]
-            if not 0 <= at <= len(text) - length:
-                break
-            different = offsets[token + 1] - at - 1 ^ length | load8(text, at + length - 8) ^ load8(
-                data, start + length - 8
-            )
-            for offset in range(0, length - 8, 8):
-                different |= load8(text, at + offset) ^ load8(data, start + offset)
-            if not different:
-                return 2 * slot
-        slot = slot + 1 if slot + 1 < size else 0
+def _same(data: Any, start: int, length: int, token: int, text: Array, offsets: Array) -> bool:
+    if not (0 <= token < len(offsets) - 1 and 0 <= offsets[token] <= len(text) - length):
+        raise DamagedModelError
+    at = offsets[token]
+    different = offsets[token + 1] - at - 1 ^ length
+    for offset in range(0, length, 8):
+        different |= load8(text, at + min(offset, length - 8)) ^ load8(data, start + min(offset, length - 8))
+    return not different
+
+
+@inline
+def _slot(
+    key: tuple[int, int], slot: int, data: Any, start: int, length: int, text: Array, offsets: Array, slots: Array
+) -> int:
+    """The slot that holds a token, or the empty one where it belongs. A slot is a key, with one more than the id."""
+    for _ in range(len(slots) >> 1):
+        first, second = slots[np.uint64(slot)], slots[np.uint64(slot + 1)]
+        differs = first ^ key[0] | second & ~_ID ^ key[1]
+        if not differs * (second != 0) and (
+            length <= _EXACT or not second or _same(data, start, length, (second & _ID) - 1, text, offsets)
+        ):
+            return slot
+        slot = slot + 2 if slot + 3 < len(slots) else 0
     raise DamagedModelError
+
+
+@inline
+def _aim(data: Any, starts: Array, ends: Array, low: int, slots: Array, scratch: Array) -> int:
+    """Work out the keys of a block of tokens, and start to fetch their slots. A marker is taken for an empty token."""
+    lanes = min(_BLOCK, len(starts) - low)
+    for lane in range(lanes):
+        at = np.uint64(low + lane)
+        first, second = _key(data, max(starts[at], 0), ends[at] - starts[at])
+        scratch[3 * lane], scratch[3 * lane + 1], scratch[3 * lane + 2] = first, second, _home(first, second, slots)
+        prefetch(slots, scratch[3 * lane + 2])
+    return lanes
 
 
 @kernel
 def _intern(
-    data: Array, starts: Array, ends: Array, text: Array, offsets: Array, slots: Array, counts: Array, ids: Array
+    data: Array, starts: Array, ends: Array, text: Array, offsets: Array, slots: Array, scratch: Array, ids: Array
 ) -> int:
     """Number tokens as they first appear; markers stay negative. Returns how many there are, or -1 if too many."""
     size = 0
-    for index in range(len(starts)):
-        start, length = starts[index], ends[index] - starts[index]
-        if start < 0:
-            ids[index] = start
-            continue
-        key = _key(data, start, length)
-        slot = _slot(key, data, start, length, text, offsets, slots)
-        if slots[slot] == 0:
-            if size == len(counts):
-                return -1
-            end = copy_bytes(data, start, length, text, offsets[size])
-            text[end] = 0
-            slots[slot], slots[slot + 1], offsets[size + 1] = key, size, end + 1
-            size += 1
-        ids[index] = slots[slot + 1]
-        counts[slots[slot + 1]] += 1
+    for low in range(0, len(starts), _BLOCK):
+        for lane in range(_aim(data, starts, ends, low, slots, scratch)):
+            at, key = np.uint64(low + lane), (scratch[3 * lane], scratch[3 * lane + 1])
+            start, length = starts[at], ends[at] - starts[at]
+            slot = np.uint64(_slot(key, scratch[3 * lane + 2], data, start, length, text, offsets, slots))
+            if (slots[slot + np.uint64(1)] == 0) & (start >= 0):
+                if size == len(offsets) - 1:
+                    return -1
+                end = copy_bytes(data, start, length, text, offsets[size])
+                size += 1
+                slots[slot], slots[slot + np.uint64(1)], offsets[size], text[end] = key[0], key[1] | size, end + 1, 0
+            ids[at] = (slots[slot + np.uint64(1)] & _ID) - 1 if start >= 0 else start
     return size
 
 
 @kernel
 def look_up(
-    data: Any, starts: Array, ends: Array, text: Array, offsets: Array, slots: Array, special: Any, ids: Array
+    tokens: tuple[Any, Array, Array], table: tuple[Array, Array, Array], special: Any, scratch: Array, ids: Array
 ) -> None:
     """Fill in each span's id. `special` holds the ids of an unlisted token, of OPEN and of CLOSE."""
-    for index in range(len(starts)):
-        ahead = index + _AHEAD
-        if ahead < len(starts) and starts[ahead] >= 0:
-            prefetch(slots, 2 * _home(_key(data, starts[ahead], ends[ahead] - starts[ahead]), slots))
-        start, length = starts[index], ends[index] - starts[index]
-        if start < 0:
-            ids[index] = special[-start]
-        else:
-            slot = _slot(_key(data, start, length), data, start, length, text, offsets, slots)
-            ids[index] = slots[slot + 1] if slots[slot] else special[0]
+    (data, starts, ends), (text, offsets, slots) = tokens, table
+    for low in range(0, len(starts), _BLOCK):
+        for lane in range(_aim(data, starts, ends, low, slots, scratch)):
+            at, key = np.uint64(low + lane), (scratch[3 * lane], scratch[3 * lane + 1])
+            start = starts[at]
+            slot = _slot(key, scratch[3 * lane + 2], data, start, ends[at] - start, text, offsets, slots)
+            token = (slots[np.uint64(slot + 1)] & _ID) - 1
+            if token >= len(offsets) - 1:
+                raise DamagedModelError
+            otherwise = special[0] if start >= 0 else special[1] if start == OPEN else special[2]
+            ids[at] = token + (otherwise - token & (token | start) >> 63)
 
 
 class Vocabulary(Sequence[str]):
@@ -121,12 +137,13 @@ class Vocabulary(Sequence[str]):
     def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Array, Array]:
         """The distinct tokens in order of appearance, each span's id, and each token's count."""
         room = min(expected or len(tokens.starts), len(tokens.starts)) + 1
-        ids = np.empty(len(tokens.starts), np.int32)
+        ids, scratch = np.empty(len(tokens.starts), np.int32), np.empty(3 * _BLOCK, np.int64)
         text = np.empty(int((tokens.ends - tokens.starts).sum()) + len(ids) + 8, np.uint8)
         while True:
-            offsets, slots, counts = (np.zeros(size, np.int64) for size in (room + 1, 4 * room + 4, room))
-            if (size := _intern(*tokens, text, offsets, slots, counts, ids)) >= 0:
-                return cls(np.pad(text[: offsets[size]], (0, 8)), offsets[: size + 1], slots), ids, counts[:size]
+            offsets, slots = np.zeros(room + 1, np.int64), np.zeros(2 * (_SLOTS_EACH * room + 1), np.int64)
+            if (size := _intern(*tokens, text, offsets, slots, scratch, ids)) >= 0:
+                counts = np.bincount(np.add(ids, 2, dtype=np.int64), minlength=2)[2:]
+                return cls(np.pad(text[: offsets[size]], (0, 8)), offsets[: size + 1], slots), ids, counts
             room *= 4
 
     @classmethod
@@ -162,7 +179,7 @@ class Vocabulary(Sequence[str]):
 
     def _look_up(self, tokens: Spans, special: tuple[int, int, int]) -> Array:
         ids = np.empty(len(tokens.starts), np.int32)
-        look_up(*tokens, self.text, self.offsets, self.slots, special, ids)
+        look_up((*tokens,), (self.text, self.offsets, self.slots), special, np.empty(3 * _BLOCK, np.int64), ids)
         return ids
 
     def find(self, token: str, default: int = -1) -> int:
