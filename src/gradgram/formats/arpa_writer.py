@@ -52,15 +52,15 @@ def _number(log: float, out: Array, at: int) -> int:
     size = abs(np.float32(ZERO if log < -1e7 else log))
     out[np.uint64(at)] = ord("-")
     at += log < 0
-    whole, decimals, digits = int(size), _DECIMALS[np.float32(size).view(np.uint32) >> 23], 1
-    fraction = np.uint64((np.float64(size) - whole) * _POWERS[decimals] + 0.5) * np.uint64(_POWERS[16 - decimals])
+    whole, decimals, digits = int(size), int(_DECIMALS[np.float32(size).view(np.uint32) >> 23]), 1
+    fraction = int((np.float64(size) - whole) * _POWERS[decimals] + 0.5) * int(_POWERS[16 - decimals])
     while whole >= _POWERS[digits]:
         digits += 1
     store8(out, at, (_eight_digits(whole) if whole > 9 else whole << 56) + _ZEROS >> 64 - 8 * digits)
     at += digits
     out[np.uint64(at)] = ord(".")
-    store8(out, at + 1, _eight_digits(np.int64(fraction // np.uint64(10**8))) + _ZEROS)
-    store8(out, at + 9, _eight_digits(np.int64(fraction % np.uint64(10**8))) + _ZEROS)
+    store8(out, at + 1, _eight_digits(fraction // 10**8) + _ZEROS)
+    store8(out, at + 9, _eight_digits(fraction % 10**8) + _ZEROS)
     return at + (1 + decimals) * (fraction > 0)
 
 

@@ -2,125 +2,136 @@
 
 Choose one of the context's rows by its mass times the back-off weights above it, and then a token from that row. If a
 longer context lists that token too, it has had its chance there, so start again. Raising every number to a power gives
-another back-off table, so a temperature costs nothing.
+another back-off table, so a temperature costs nothing. Many samples, each in a lane, take every step together, so
+that they wait on memory together.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, allocating_kernel, inline, prefetch
-from gradgram.table.cells import SHORT, TOKEN_SHIFT, chain, in_row, tables, value
+from gradgram.model.rows import aim, guided, pick, raised, weigh
+from gradgram.runtime.kernels import Array, inline, kernel, prefetch
+from gradgram.table.cells import home, in_row, tables
+from gradgram.table.lookup import DEPTH, PATH, descend
 
-AT, DRAWN, FINISHED = range(3)  # a job's state: ids written, new tokens in this sample, samples finished
-
-
-def empty_sums(cells: Array) -> Array:
-    """Room for the running sums of long rows, at one temperature: a pair of numbers for every eight slots.
-
-    A row's pairs start at an eighth of its own place in the cells, and are filled in when it is first met. The first
-    holds its mass and how many tokens it lists. Each other holds the sum before its eight slots, and a guide: the
-    pair from which to search for a point that is that far through the mass.
-    """
-    return np.zeros((len(cells) // 8 + 1, 2))
+LANES = 48
+# What a lane holds: its sample's number, the new tokens so far, the failed draws, and its next token or -1.
+SAMPLE, DRAWN, FAILED, TOKEN, _LEVEL, _BASE, _SLOTS, _PAIR, LANE_FIELDS = range(9)
+BUSY, STARTED, WRITTEN, USED = range(4)  # a job's progress: lanes, samples, tokens and random numbers
 
 
-@inline
-def _weight(cell: int, size: int, power: float) -> Any:
-    return np.exp(value(cell) * power) if 0 <= cell >> TOKEN_SHIFT < size else 0.0
-
-
-@inline
-def _mass(cells: Array, size: int, node: int, power: float, sums: Array) -> tuple[float, int]:
-    """A row's total weight, and how many tokens it lists."""
-    _, _, base, slots = tables(cells, node)
-    first, pairs = base >> 3, (slots >> 3) * (slots > SHORT)
-    if pairs and sums[first, 1]:
-        return sums[first, 0], int(sums[first, 1])
-    mass, listed = 0.0, 0
-    for slot in range(slots):
-        if slot & 7 == 0 and slot >> 3 < pairs:
-            sums[first + (slot >> 3), 0] = mass
-        mass += _weight(cells[base + slot], size, power)
-        listed += cells[base + slot] >> TOKEN_SHIFT < size
-    pair = 0
-    for part in range(1, pairs):
-        while pair + 1 < pairs and sums[first + pair + 1, 0] < part / pairs * mass * (1 - 1e-12):
-            pair += 1
-        sums[first + part, 1] = pair
-    if pairs:
-        sums[first, 0], sums[first, 1] = mass, listed
-    return mass, listed
+class Limits(NamedTuple):
+    size: int  # of the vocabulary
+    unknown: int
+    stop: int
+    shortest: int
+    longest: int
+    samples: int
+    tries: int  # after this many failed draws, the caller chooses the token
 
 
 @inline
-def _pick(cells: Array, size: int, node: int, point: float, power: float, sums: Array) -> int:
-    """The token at which a row's running sum passes a point, or -1."""
-    _, _, base, slots = tables(cells, node)
-    first, pairs, pair = base >> 3, slots >> 3, 0
-    if pairs > 1 and 0 <= point < sums[first, 0]:
-        part = min(int(point / sums[first, 0] * pairs), pairs - 1)
-        pair = max(0, min(int(sums[first + part, 1]), pairs - 1)) if part > 0 else 0
-        prefetch(cells, base + 8 * pair + 7)
-        while pair + 1 < pairs and sums[first + pair + 1, 0] <= point:
-            pair += 1
-        point -= sums[first + pair, 0] if pair else 0.0
-    for slot in range(base + 8 * pair, base + slots):
-        point -= _weight(cells[slot], size, power)
-        if point < 0:
-            return cells[slot] >> TOKEN_SHIFT if cells[slot] >> TOKEN_SHIFT < size else -1
-    return -1
+def _choose_row(
+    cells: Array, size: int, power: float, sums: Array, path: Array, share: float, spare: Array, lane: Array
+) -> float:
+    """Returns the point within the row that it chooses, or infinity if the weights are too extreme to trust."""
+    total = 0.0
+    for level in range(len(path)):
+        _, _, base, slots = tables(cells, path[level])
+        spare[level, 0], listed = weigh(cells, base, slots, size, power, sums)
+        spare[level, 1] = raised(cells[np.uint64(base + slots)], power) if level and listed < size else 0.0
+        total = spare[level, 0] + spare[level, 1] * total
+    point, level = share * total, len(path) - 1
+    while level and point >= spare[level, 0]:
+        point, level = (point - spare[level, 0]) / spare[level, 1], level - 1
+    _, _, lane[_BASE], lane[_SLOTS] = tables(cells, path[level])
+    lane[_LEVEL], lane[_PAIR] = level, aim(lane[_BASE], lane[_SLOTS], point / spare[level, 0], sums)
+    return point if 1e-20 < total < 1e20 else np.inf
 
 
-@allocating_kernel
+@inline
+def _propose(
+    cells: Array, limits: Limits, power: float, sums: Array, paths: Array, points: Array, spare: Array, lanes: Array
+) -> None:
+    """One draw for each lane, from its uniform number in `points`. A draw that is refused leaves the token at -1."""
+    size = limits.size
+    for index in range(len(lanes)):
+        for level in range(1, paths[DEPTH, index] + 1):
+            prefetch(sums, 2 * (tables(cells, paths[PATH + level, index])[2] >> 3))
+    for index in range(len(lanes)):
+        path = paths[PATH : PATH + paths[DEPTH, index] + 1, index]
+        points[index] = _choose_row(cells, size, power, sums, path, points[index], spare, lanes[index])
+    for index in range(len(lanes)):
+        lanes[index, _PAIR] = guided(cells, lanes[index, _BASE], lanes[index, _SLOTS], lanes[index, _PAIR], sums)
+    for index in range(len(lanes)):
+        lane = lanes[index]
+        lane[TOKEN] = pick(cells, lane[_BASE], lane[_SLOTS], lane[_PAIR], points[index], size, power, sums)
+        for level in range(lane[_LEVEL] + 1, paths[DEPTH, index] + 1):
+            _, _, base, slots = tables(cells, paths[PATH + level, index])
+            prefetch(cells, base + home(lane[TOKEN], slots, size))
+    for index in range(len(lanes)):
+        lane, token = lanes[index], lanes[index, TOKEN]
+        refused = (token < 0) | (token == limits.unknown) | (token == limits.stop) & (lane[DRAWN] < limits.shortest)
+        for level in range(lane[_LEVEL] + 1, paths[DEPTH, index] + 1):
+            refused |= in_row(cells, paths[PATH + level, index], max(token, 0), size) >= 0
+        lane[TOKEN], lane[FAILED] = token | -int(refused), (lane[FAILED] + 1) * refused
+
+
+@inline
+def _advance(limits: Limits, opening: Array, recent: Array, lanes: Array, progress: Array, out: Array) -> None:
+    """Write down each lane's token. A lane whose sample ends takes the next sample, or the last busy lane's."""
+    order = len(opening)
+    for index in range(progress[BUSY] - 1, -1, -1):
+        lane, token, at = lanes[index], lanes[index, TOKEN], index * order
+        if token < 0:
+            continue
+        out[0, progress[WRITTEN]], out[1, progress[WRITTEN]] = lane[SAMPLE], token
+        progress[WRITTEN] += token != limits.stop
+        lane[DRAWN], lane[FAILED], lane[TOKEN] = lane[DRAWN] + 1, 0, -1
+        if token != limits.stop and lane[DRAWN] < limits.longest:
+            for offset in range(order - 1):
+                recent[at + offset] = recent[at + offset + 1] if offset < order - 2 else token
+        elif progress[STARTED] < limits.samples:
+            lane[SAMPLE], lane[DRAWN] = progress[STARTED], 0
+            progress[STARTED] += 1
+            for offset in range(order):
+                recent[at + offset] = opening[offset]
+        else:
+            progress[BUSY] = last = progress[BUSY] - 1
+            for field in range(LANE_FIELDS):
+                lane[field] = lanes[last, field]
+            for offset in range(order):
+                recent[at + offset] = recent[last * order + offset]
+
+
+@kernel
 def extend(
     cells: Array,
-    limits: tuple[int, int, int, int, int, int, int, int],
+    limits: Limits,
     power: float,
     sums: Array,
-    rng: np.random.Generator,
-    prompt: Array,
-    given: int,
-    state: Array,
-    ids: Array,
-) -> bool:
-    """Write samples to `ids`, each as the prompt, its new tokens and `nothing`, until it is full or they are done.
+    contexts: tuple[Array, Array],
+    scratch: tuple[Array, Array],
+    uniforms: Array,
+    lanes: Array,
+    progress: Array,
+    out: Array,
+) -> None:
+    """Draw until the samples are done, `uniforms` or `out` run short, or a lane is out of tries.
 
-    Returns True if it needs its caller to choose the next token, and to pass that back as `given`: that is when
-    `tries` draws have failed. `power` is ln 10 over the temperature.
+    `power` is ln 10 over the temperature. `contexts` holds the one that samples open with, and each lane's: `order`
+    ids, of which the last is spare. A column of `out` is a sample's number and a token.
     """
-    size, order, unknown, stop, shortest, longest, samples, tries = limits
-    path, masses, weights = np.empty(order, np.int64), np.empty(order), np.empty(order)
-    at, drawn, finished = state[AT], state[DRAWN], state[FINISHED]
-    while finished < samples and at + len(prompt) + 2 < len(ids):
-        if drawn < 0:
-            for index in range(len(prompt)):
-                ids[at + index] = prompt[index]
-            at, drawn = at + len(prompt), 0
-        token, given = given, -1
-        if token < 0 and tries:
-            depth, total = chain(cells, size, ids, at, path), 0.0
-            for level in range(depth + 1):
-                masses[level], listed = _mass(cells, size, path[level], power, sums)
-                weights[level] = np.exp(value(cells[path[level]]) * power) if listed < size else 0.0
-                total = masses[level] + weights[level] * total
-            for _ in range(tries if 1e-200 < total < 1e200 else 0):
-                point, level = rng.random() * total, depth
-                while level and point >= masses[level]:
-                    point, level = (point - masses[level]) / weights[level], level - 1
-                token = _pick(cells, size, path[level], point, power, sums)
-                refused = token < 0 or token == unknown or (token == stop and drawn < shortest)
-                for longer in range(level + 1, depth + 1):
-                    refused = refused or in_row(cells, path[longer], token, size) >= 0
-                if not refused:
-                    break
-                token = -1
-        if token < 0:
-            break
-        ids[at] = token
-        at, drawn = at + (token != stop), drawn + 1
-        if token == stop or drawn == longest:
-            ids[at] = size + 1
-            at, drawn, finished = at + 1, -1, finished + 1
-    state[AT], state[DRAWN], state[FINISHED] = at, drawn, finished
-    return bool(finished < samples and at + len(prompt) + 2 < len(ids))
+    (opening, recent), (paths, spare) = contexts, scratch
+    while True:
+        _advance(limits, opening, recent, lanes, progress, out)
+        busy, used = progress[BUSY], progress[USED]
+        for index in range(busy):
+            if lanes[index, FAILED] >= limits.tries:
+                return
+        if not busy or used + busy > len(uniforms) or progress[WRITTEN] + 2 * busy > out.shape[1]:
+            return
+        descend(cells, limits.size, recent, len(opening) - 1, len(opening), busy, paths)
+        _propose(cells, limits, power, sums, paths, uniforms[used : used + busy], spare, lanes[:busy])
+        progress[USED] += busy

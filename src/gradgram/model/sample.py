@@ -8,19 +8,21 @@ from itertools import count
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.model.draw import AT, DRAWN, FINISHED, empty_sums, extend
+from gradgram.model.draw import BUSY, DRAWN, FAILED, LANE_FIELDS, LANES, SAMPLE, TOKEN, USED, WRITTEN, Limits, extend
 from gradgram.model.predict import Predictor
+from gradgram.model.rows import empty_sums
 from gradgram.model.score import LN10, Scorer
 from gradgram.model.unlike import Source
 from gradgram.options import Sampling
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.kernels import Array, stable_order
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
+from gradgram.table.lookup import scratch_for
 from gradgram.text.join import Joiner
 from gradgram.text.sources import Files
 from gradgram.text.vocabulary import UNKNOWN
 
-_BATCH = 2048  # samples that share a random stream, and a thread
+_BATCH = 4096  # samples that share a random stream, and a thread
 _TRIES = 200  # refused draws, after which a token comes from the whole distribution
 _PATIENCE = 10_000  # samples in a row that may be copies
 
@@ -62,23 +64,33 @@ class _Job:
         return tokens, weights.cumsum()
 
     def draw(self, batch: tuple[int, int]) -> Array:
-        """The ids of one batch of samples, given its number and size. Each starts with the prompt."""
+        """The ids of one batch of samples, given its number and size. Each is the prompt, new tokens and `nothing`."""
         number, samples = batch
-        table, size = self._table, len(self._vocabulary)
+        order, vocabulary, temperature = self._table.order, self._vocabulary, self._options.temperature
         rng = np.random.default_rng(np.random.SeedSequence(self._seed.entropy, spawn_key=(number,) if number else ()))
-        tries, stop = _TRIES * self._plain, self._vocabulary.stop
-        limits = size, table.order, self._unknown, stop, self._shortest, self._longest, samples, tries
-        power, sums = LN10 / (self._options.temperature or 1), self._sampler.sums(self._options.temperature)
-        state, ids, given = np.array([0, -1, 0]), np.empty(64 * samples + 2 * len(self.prompt), np.int32), -1
-        while state[FINISHED] < samples:
-            if extend(table.cells, limits, power, sums, rng, self.prompt, given, state, ids):
-                remembered = min(table.order - 1, len(self.prompt) + state[DRAWN])
-                context = ids[state[AT] - remembered : state[AT]].tobytes()
-                tokens, running = self._choices(context, state[DRAWN] >= self._shortest)
-                given = int(tokens[running.searchsorted(rng.random() * running[-1], "right")])
-            elif state[FINISHED] < samples:
-                ids, given = np.concatenate([ids, ids]), -1
-        return ids[: state[AT]]
+        tries, lengths = _TRIES * self._plain, (self._shortest, self._longest)
+        limits = Limits(len(vocabulary), self._unknown, vocabulary.stop, *lengths, samples, tries)
+        weighing = LN10 / (temperature or 1), self._sampler.sums(temperature)
+        opening = np.concatenate([[vocabulary.nothing] * order, self.prompt, [0]], dtype=np.int32)[-order:]
+        lanes = np.zeros((min(samples, LANES), LANE_FIELDS), np.int64)
+        lanes[:, SAMPLE], lanes[:, TOKEN] = np.arange(len(lanes)), -1
+        recent, scratch = np.tile(opening, len(lanes)), (scratch_for(order), np.empty((order, 2)))
+        progress, uniforms, out = np.array([len(lanes), len(lanes), 0, 0]), np.empty(0), np.empty((2, 0), np.int32)
+        while progress[BUSY]:
+            if progress[USED] + len(lanes) > len(uniforms):
+                uniforms, progress[USED] = np.append(uniforms[progress[USED] :], rng.random(out.shape[1] // 4 + 256)), 0
+            if progress[WRITTEN] + 2 * len(lanes) > out.shape[1]:
+                out = np.pad(out, ((0, 0), (0, out.shape[1] + 32 * samples)))
+            for lane in np.flatnonzero(lanes[: progress[BUSY], FAILED] >= tries):
+                context = recent[lane * order : (lane + 1) * order - 1].tobytes()
+                tokens, running = self._choices(context, lanes[lane, DRAWN] >= self._shortest)
+                lanes[lane, TOKEN] = tokens[running.searchsorted(uniforms[progress[USED]] * running[-1], "right")]
+                progress[USED] += 1
+            extend(self._table.cells, limits, *weighing, (opening, recent), scratch, uniforms, lanes, progress, out)
+        # A stable sort by sample puts each one's prompt, tokens and end together.
+        numbers, (owners, tokens) = np.arange(samples), out[:, : progress[WRITTEN]]
+        ids = np.concatenate([np.tile(self.prompt, samples), tokens, np.full(samples, vocabulary.nothing, np.int32)])
+        return ids[stable_order(np.concatenate([numbers.repeat(len(self.prompt)), owners, numbers]))]
 
     def texts(self, ids: Array) -> list[str]:
         """The prompt stays as it was typed: only what follows it is joined, in the spacing that it calls for."""
