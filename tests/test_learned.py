@@ -145,7 +145,7 @@ def test_a_fit_that_does_not_help_keeps_kneser_ney(cli, write, tmp_path, monkeyp
 
 def test_a_fit_that_needs_too_much_memory_is_refused(cli, write):
     error = cli("count", write(TEXT * 30), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
-    assert "Fitting learned smoothing needs" in error and "--memory" in error
+    assert "Learned smoothing needs" in error and "--memory" in error
 
 
 def test_sorted_names_do_not_mislead_it(real):

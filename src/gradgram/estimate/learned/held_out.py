@@ -88,8 +88,6 @@ def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus,
 
 def tuning(tune: Corpus, order: int) -> Questions:
     """The questions in a text that is apart from the training text: all of it, or a sample if it is large."""
-    lines = 1 - math.sqrt(1 - min(MOST_QUESTIONS / len(tune), 1))  # a line has two chances
-    windows, roles = _joined([questions for _, questions in _hold_out(tune, order, 0, lines)])
-    if lines == 1:  # nothing near any of them is counted, so a check may as well use the finer grain
-        roles = np.where(np.arange(len(roles)) // _LINE % _CHECKED, FIT, CHECK_LINES)
-    return Questions(windows, np.minimum(roles, CHECK_LINES))
+    lot = 1 - math.sqrt(1 - min(MOST_QUESTIONS / len(tune), 1))  # a line has two chances to be drawn
+    windows = _joined([questions for _, questions in _hold_out(tune, order, 0, lot)]).windows
+    return Questions(windows, np.where(np.arange(len(windows)) // _LINE % _CHECKED, FIT, CHECK_LINES))

@@ -22,7 +22,12 @@ from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 
 FEWEST_QUESTIONS = 2_000
-_QUESTION_BYTES = 400  # for each order
+_NGRAM_BYTES = 135  # of an exam, at its peak
+_STEM_BYTES = 220  # for each n-gram of a stem: its counts, its evidence, its probability and its cell
+
+
+def _require(size: int, work: Workspace) -> None:
+    work.require(size, "Learned smoothing", "Use --smoothing kneser-ney", 3 * work.quarter)
 
 
 @dataclass
@@ -53,6 +58,7 @@ class Fitted:
     gain: float  # over Kneser-Ney, in nats for each token that was kept out of the fit
 
     def model(self, counts: Counts, thresholds: list[int], output: PathLike | None = None) -> Model:
+        _require(_STEM_BYTES * sum(len(row.word) for row in counts.rows.values()), counts.work)
         smoother = Learned(Witness.of(counts), self.networks, thresholds, kept_tokens(counts, thresholds[0]))
         blind = _Rows(**vars(uniform(int(smoother.kept.sum()))), evidence=smoother.witness.blind)
         about = {"method": "learned", "gain_over_kneser_ney": round(self.gain, 4), "prune": thresholds}
@@ -75,7 +81,8 @@ def learn(corpus: Corpus, order: int, tune: Corpus | None, work: Workspace) -> t
         text = "The text" if tune is None else "The --tune text"
         note(f"{text} is too small to fit learned smoothing on, so this model is Kneser-Ney.")
         return Counts(corpus, order, work), None
-    work.require(questions * order * _QUESTION_BYTES, "Fitting learned smoothing", "Use --smoothing kneser-ney")
+    ngrams = questions * (order + 2 * min(order, 5))  # the rows of short contexts are the long ones
+    _require(ngrams * _NGRAM_BYTES + 2 * size * _STEM_BYTES, work)
     if tune is not None:
         counts = Counts(corpus, order, work)
         return counts, _checked(exam(counts, tuning(tune, order)), order, size)
