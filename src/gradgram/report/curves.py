@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
-import numpy as np
 
 from gradgram.estimate.descent.run import Run
 from gradgram.report.marks import (
@@ -26,6 +25,7 @@ from gradgram.report.rows import spaced_steps
 from gradgram.report.trials import Orders, Trials
 
 _BLUES = ["#56b4e9", LEARNED, "#03304d"]
+_HIGHEST = 10_000  # nats: no axis goes higher
 _NATS = "nats per token"
 
 
@@ -46,11 +46,8 @@ def _curve(run: Run, series: str, field: str, steps: Sequence[int] = ()) -> list
     """Neighbouring steps are kept in pairs, so that a loss that zigzags is seen to."""
     last = len(run.history) - 1
     kept = {min(step + after, last) for step in spaced_steps(last, 150) for after in (0, 1)} | set(steps)
-    return [{"series": series, "step": at, "loss": rounded(getattr(run.history[at], field))} for at in sorted(kept)]
-
-
-def _ceiling(runs: Sequence[Run]) -> float:
-    return max(max(3 * run.experiment.blind_loss, run.history[0].train_loss) for run in runs)
+    losses = {at: min(getattr(run.history[at], field), 2 * _HIGHEST) for at in sorted(kept)}
+    return [{"series": series, "step": at, "loss": rounded(loss)} for at, loss in losses.items()]
 
 
 def loss(run: Run, steps: Sequence[int], step: alt.Parameter) -> Chart:
@@ -65,15 +62,16 @@ def loss(run: Run, steps: Sequence[int], step: alt.Parameter) -> Chart:
         levels.append(("counts + 0.01, held out", counted, COUNTED, DASHED))
     rules = [{"series": f"{name}: {level:.3f}", "loss": rounded(level)} for name, level, _, _ in levels]
     styles |= {str(rule["series"]): level[2:] for rule, level in zip(rules, levels, strict=True)}
-    x, style = _step_axis(steps[-1]), lines(styles, columns=5)
-    y = _loss_axis([record["loss"] for record in [*curves, *rules]], _ceiling([run]))
+    x, style = _step_axis(len(run.history) - 1), lines(styles)
+    y = _loss_axis([record["loss"] for record in [*curves, *rules]], _HIGHEST)
     now = plot(curves).transform_filter("datum.step == step")
+    dots = now.transform_filter(f"datum.loss <= {_HIGHEST}").mark_circle(size=110, opacity=1, color=INK)
     return alt.LayerChart(
         layer=[
             plot(rules).mark_rule(strokeWidth=2).encode(y=y, **style),
             plot(curves).mark_line(strokeWidth=3, clip=True).encode(x=x, y=y, **style),
             now.mark_rule(color=INK).encode(x=x).add_params(step),
-            now.mark_circle(size=110, opacity=1, color=INK, clip=True).encode(x=x, y=y, tooltip=["series:N", "loss:Q"]),
+            dots.encode(x=x, y=y, tooltip=["series:N", "loss:Q"]),
         ],
         height=320,
     ).properties(title="Loss at each step")
@@ -84,15 +82,15 @@ def knob(trials: Trials, title: str) -> Chart:
     for index, (label, run) in enumerate(trials.runs.items()):
         colour, dashes = [*_BLUES, GREY][index % 4], [SOLID, DASHED, DOTTED][index // 4 % 3]
         styles[label] = (FAILED, [4 + index, 2]) if run.diverged else (colour, dashes)
+    ceiling = max(max(2 * run.experiment.blind_loss, run.history[0].train_loss) for run in runs)
     curves = [record for label, run in trials.runs.items() for record in _curve(run, label, "train_loss")]
     x, y = (
         _step_axis(max(len(run.history) for run in runs) - 1),
-        _loss_axis([at["loss"] for at in curves], _ceiling(runs)),
+        _loss_axis([at["loss"] for at in curves], ceiling),
     )
-    chart = plot(curves).mark_line(strokeWidth=2.5, clip=True, strokeJoin="round")
-    return chart.encode(x=x, y=y.axis(title="training loss", tickCount=5), **lines(styles, columns=2)).properties(
-        title=title, height=230
-    )
+    chart: alt.Chart = plot(curves).mark_line(strokeWidth=2.5, clip=True, strokeJoin="round")
+    chart = chart.encode(x=x, y=y.axis(title="training loss", tickCount=5), **lines(styles))
+    return chart.properties(title=title, height=230)
 
 
 def orders(found: Orders, order: int) -> Chart:
@@ -104,8 +102,8 @@ def orders(found: Orders, order: int) -> Chart:
     ]
     label = f"datum.value == {order} ? [datum.value, 'this model'] : datum.value"
     x = alt.X("order:O", axis=alt.Axis(labelAngle=0, labelExpr=label, title="order: tokens of memory, plus one"))
-    style = lines({names["add-k"]: (COUNTED, SOLID), names["kneser-ney"]: (INK, DOTTED)}, columns=2)
-    base = plot(records).encode(x=x, y=_loss_axis([record["loss"] for record in records], np.inf))
+    style = lines({names["add-k"]: (COUNTED, SOLID), names["kneser-ney"]: (INK, DOTTED)})
+    base = plot(records).encode(x=x, y=_loss_axis([record["loss"] for record in records], _HIGHEST))
     points = base.mark_circle(size=90, opacity=1).encode(color=style["color"], tooltip=["series:N", "loss:Q"])
     layers = [base.mark_line(strokeWidth=3).encode(**style), points]
     return alt.LayerChart(layer=layers, height=260).properties(title="Held-out loss against order")

@@ -16,6 +16,7 @@ LEARNED, COUNTED, SURPRISE, FAILED, INK = COLOURS.values()
 GREY, PAPER = "#8a93a0", "#f7f8fa"
 SOLID, DASHED, DOTTED = [1, 0], [7, 5], [2, 3]
 WIDTH = 400  # on a page, a chart takes the width that it is given
+_COLUMNS = "containerSize()[0] > 1150 ? 5 : containerSize()[0] < 540 ? 1 : 2"  # of a legend with long labels
 
 
 def rounded(value: float | None) -> float | None:
@@ -43,13 +44,13 @@ def cells(steps: list[int], only: str, **fields: Array) -> alt.Chart:
     return chart.transform_flatten(["column", *fields])
 
 
-def lines(styles: dict[str, tuple[str, list[int]]], columns: int) -> dict[str, Any]:
+def lines(styles: dict[str, tuple[str, list[int]]]) -> dict[str, Any]:
     """The encodings that give each `series` its colour and its dashes, in one legend."""
     colours, dashes = zip(*styles.values(), strict=True)
     legend = alt.Legend(
         title=None,
         orient="bottom",
-        columns=alt.ExprRef(f"min({columns}, max(1, floor(width / {7 * max(map(len, styles)) + 40})))"),
+        columns=2 if max(map(len, styles)) < 16 else alt.ExprRef(_COLUMNS),
         symbolType="stroke",
         symbolSize=600,
         symbolStrokeWidth=3,

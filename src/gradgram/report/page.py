@@ -56,7 +56,7 @@ def render(template: str, **values: Any) -> str:
     import jinja2
 
     loader = jinja2.PackageLoader("gradgram.report", "web")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {
         "number": visible.number,
         "token": visible.token,

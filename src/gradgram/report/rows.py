@@ -89,13 +89,13 @@ def spaced_steps(last: int, n: int) -> list[int]:
 
 def of_run(run: Run, also: int | None = None) -> Rows:
     """`also` is a step to record besides the usual ones."""
-    steps = sorted({*spaced_steps(len(run.history) - 1, _FRAMES), also or 0})
+    last = max(len(run.history) - 1 - (run.stopped == "overflow"), 0)  # there is nothing to draw once it overflows
+    steps = sorted({*spaced_steps(last, _FRAMES), also or 0})
     ranked = run.commonest(_WHOLE + 1)
     contexts, seen = (list(column) for column in zip(*ranked[: _fitting(len(ranked))], strict=True))
     common = np.tile(_commonest(run.experiment.training.counts), (len(contexts), 1))
-    likely = common[:, :_LIKELY] if run.diverged else _likeliest(run.model, contexts)
-    with np.errstate(invalid="ignore"):  # a run that overflowed ends in NaN
-        replay = run.replay(contexts, steps, np.hstack([common, likely]))
+    likely = _likeliest(run.experiment.counted("add-k", run.options.order) if run.diverged else run.model, contexts)
+    replay = run.replay(contexts, steps, np.hstack([common, likely]))
     figures = replay.probabilities, replay.counts / np.array(seen)[:, None], replay.gradient
     left, right = zip(*(np.split(values, [common.shape[1]], axis=-1) for values in figures), strict=True)
     grids = _grid(run.vocabulary, common, *left), _grid(run.vocabulary, likely, *right)

@@ -33,15 +33,15 @@ def _axis(names: str, title: str | None, **style: Any) -> alt.Axis:
     return alt.Axis(labelExpr=f"{names}[datum.value]", title=title, **plain | style)
 
 
-def _across(names: str, shown: list[str], orient: str, title: str | None) -> alt.Axis:
-    """Labels stand on end, unless they are single characters. Then only the few long ones do."""
-    long = "length(datum.label) > 1" if sum(len(name) > 1 for name in shown) < len(shown) / 3 else "true"
+def _across(names: str, orient: str, title: str | None) -> alt.Axis:
+    """Labels stand on end, bar single characters, and their type shrinks to fit."""
+    long = f"length({names}[datum.value]) > 1"
     align, baseline = ("left", "bottom") if orient == "top" else ("right", "top")
     return _axis(
         names,
         title,
         orient=orient,
-        labelFontSize=alt.ExprRef(f"clamp(width / {len(shown)} + 1, 9, 14)"),
+        labelFontSize=alt.ExprRef(f"clamp(width / length({names}) + 1, 9, 14)"),
         labelAngle=alt.ExprRef(f"{long} ? -90 : 0"),
         labelAlign=alt.ExprRef(f"{long} ? '{align}' : 'center'"),
         labelBaseline=alt.ExprRef(f"{long} ? 'middle' : '{baseline}'"),
@@ -61,7 +61,7 @@ def either_way(values: Array) -> alt.Scale:
 def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale) -> Chart:
     """`values` has a grid for each step, or one for them all."""
     size, ticks = len(rows.contexts), [0, 0.1, 0.5, 1] if scale["domain"][0] == 0 else scale["domain"]
-    x = alt.X("column:O", axis=_across("common", rows.common.names[0], "top", "next token"))
+    x = alt.X("column:O", axis=_across("common", "top", "next token"))
     y = alt.Y("row:O", scale=alt.Scale(domain=list(range(size))), axis=_axis("contexts", "context", labelFontSize=13))
     legend = alt.Legend(title=None, orient="bottom", gradientThickness=10, values=ticks, format="~g")
     grid = (
@@ -99,12 +99,12 @@ def gradient(rows: Rows, values: Array) -> Chart:
     """The axis follows the gradient down, since it ends many powers of ten below where it starts."""
     x = alt.X("gradient:Q", axis=alt.Axis(title="gradient (the axis rescales)", tickCount=4, format=".2~g"))
     colour = alt.condition("datum.gradient > 0", alt.value(LEARNED), alt.value(COUNTED))
-    bars = _close_up(rows, gradient=values).mark_bar().encode(x=x, color=colour)
+    bars: alt.Chart = _close_up(rows, gradient=values).mark_bar().encode(x=x, color=colour)
     return bars.properties(title="Gradient of each logit")
 
 
 def frequency(rows: Rows, title: str) -> Chart:
-    x = alt.X("row:O", axis=_across("contexts", rows.names, "bottom", None), scale=alt.Scale(paddingInner=0.15))
+    x = alt.X("row:O", axis=_across("contexts", "bottom", None), scale=alt.Scale(paddingInner=0.15))
     base = (
         plot([{"row": index, "seen": seen} for index, seen in enumerate(rows.seen)])
         .transform_calculate(after="contexts[datum.row]")

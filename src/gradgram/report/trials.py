@@ -15,9 +15,9 @@ from gradgram.text.corpus import Corpus
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
 
 KNOBS = {"lr": "rate", "init_scale": "scale", "weight_decay": "decay"}
-_STEPS, _WORK = 200, 4_000_000  # a trial's most steps, and its most updates of one logit
+_STEPS, _WORK = 200, 12_000_000  # a trial's most steps, and its most updates of one logit
 _SMALL_TABLE = 15_000  # cells, each of which a random start has to move on its own
-_SAMPLE = 200_000  # tokens
+_SAMPLE = 300_000  # tokens
 
 
 class Trials(NamedTuple):
@@ -46,17 +46,20 @@ def _sample(corpus: Corpus, size: int, work: Workspace) -> Corpus:
     )[1]
 
 
+def _samples(whole: Experiment) -> tuple[Corpus, Corpus]:
+    """Training and held-out text. Where none is held out, the training text stands in."""
+    held_out = whole.held_out or whole.training
+    return _sample(whole.training, _SAMPLE, whole.work), _sample(held_out, _SAMPLE // 4, whole.work)
+
+
 def _miniature(run: Run) -> Run:
     """A bigram over the commonest tokens of a sample, which is small enough for a random start."""
-    work = run.experiment.work
-    text = _sample(run.experiment.training, _SAMPLE, work)
-    commonest = np.argsort(-text.counts, kind="stable")[: math.isqrt(_SMALL_TABLE) - 2].tolist()
-    vocabulary = Vocabulary.of(
-        [*(text.vocabulary[at] for at in commonest), UNKNOWN, *[STOP] * (not run.experiment.stream)]
-    )
-    text = text.recoded(vocabulary, work, vocabulary.find(UNKNOWN))
+    whole, work = run.experiment, run.experiment.work
+    commonest = np.argsort(-whole.training.counts, kind="stable")[: math.isqrt(_SMALL_TABLE) - 2].tolist()
+    vocabulary = Vocabulary.of([*(run.vocabulary[at] for at in commonest), UNKNOWN, *[STOP] * (not whole.stream)])
+    training, held_out = (text.recoded(vocabulary, work, vocabulary.find(UNKNOWN)) for text in _samples(whole))
     options = dataclasses.replace(run.options, order=2, lr=None, steps=_STEPS, init_scale=0, weight_decay=0)
-    return Run(Experiment(text, text, 2, options.seed, {"threads": work.threads}), options)
+    return Run(Experiment(training, held_out, 2, options.seed, {"threads": work.threads}), options)
 
 
 def _labelled(runs: Sequence[Run], knobs: Sequence[str]) -> dict[str, Run]:
@@ -103,8 +106,7 @@ def orders(run: Run) -> Orders | None:
     whole, order = run.experiment, run.options.order
     if whole.held_out is None:
         return None
-    training, held_out = _sample(whole.training, _SAMPLE, whole.work), _sample(whole.held_out, _SAMPLE // 4, whole.work)
-    experiment = Experiment(training, held_out, 1, run.options.seed, {"threads": whole.work.threads})
+    experiment = Experiment(*_samples(whole), 1, run.options.seed, {"threads": whole.work.threads})
     tried = sorted({1, 2, 3, 4, 5, order, min(order + 1, MAX_ORDER)})
     losses = {n: {kind: experiment.held_out_loss(kind, n) for kind in ("add-k", "kneser-ney")} for n in tried}
-    return Orders(losses, len(training))
+    return Orders(losses, len(experiment.training))
