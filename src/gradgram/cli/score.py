@@ -28,17 +28,6 @@ def show_score(score: "gg.Score") -> None:
     show.facts(rows)
 
 
-def _explain(model: "gg.Model", paths: list[Path], json: bool) -> None:
-    if not json:
-        print(show.emphasised("surprise  probability  order  token"))
-    for row in model.explain_each(paths):
-        if json:
-            show.as_json(row._asdict() | {"probability": row.probability})
-        else:
-            name = show.token(row.token) + "  (unknown)" * row.unknown
-            sys.stdout.write(f"{row.surprise:8.3f}  {row.probability:11.3g}  {row.order:5}  {name}\n")
-
-
 @takes(Resources, panel="Resources")
 @opens_model
 def score(
@@ -60,7 +49,9 @@ def score(
     if each:
         sys.stdout.buffer.writelines(loaded.score_records(paths, **resources))
     elif explain:
-        _explain(loaded, paths, json)
+        from gradgram.cli.explain import print_rows
+
+        print_rows(loaded.explain_columns(paths), json)
     else:
         result = loaded.score(paths, threads=resources["threads"])
         if not result.tokens:

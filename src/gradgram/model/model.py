@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from gradgram.errors import GradgramError
 from gradgram.formats import files
+from gradgram.model.explain import Columns, Token, explain
 from gradgram.model.predict import Context, Prediction, Predictor
 from gradgram.model.records import scored_records
-from gradgram.model.score import Score, Scorer, Token
+from gradgram.model.score import Score, Scorer
 from gradgram.options import Resources, Sampling, require, take
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.kernels import Array
@@ -76,8 +77,8 @@ class Model:
 
     def score(self, text: Text, *, threads: int | None = None) -> Score:
         """One pooled score for a string, many strings, a `Corpus`, or the files at some `Path`s."""
-        if isinstance(text, str) and len(text) < sources.BLOCK:
-            return self._scorer.one(text)
+        if isinstance(text, str) and len(text) < sources.BLOCK and not self.table.tokenizer.subwords:
+            return self._scorer.short(text)
         if isinstance(text, Corpus) and not self.table.tokenizer.splits_like(text.tokenizer):
             raise GradgramError("This corpus was read by other rules than the model's. Give its Path instead.")
         with Workspace(Resources(threads)) as work:
@@ -103,7 +104,11 @@ class Model:
 
     def explain_each(self, text: Text) -> Iterator[Token]:
         """`explain` in constant memory."""
-        return self._scorer.explain(self._blocks(text))
+        return chain.from_iterable(map(Columns.tokens, self.explain_columns(text)))
+
+    def explain_columns(self, text: Text) -> Iterator[Columns]:
+        """`explain` as arrays, a run of tokens at a time."""
+        return explain(self._scorer, self._blocks(text))
 
     def distribution(self, context: Context = "") -> Array:
         """The probability of each token of `vocabulary` after the start of a sequence, as text, tokens or ids."""

@@ -1,7 +1,7 @@
 """What comes next after a context: every token's probability, or only the likeliest tokens."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,13 @@ import numpy as np
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.model.score import LN10, Scorer
 from gradgram.options import MAX_ORDER
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.kernels import Array, exp, kernel
 from gradgram.table.cells import TOKEN_SHIFT, chain, in_row, root, tables, value
 from gradgram.text.spans import NO_MARKERS
 from gradgram.text.vocabulary import START
 
 Context = str | Sequence[str] | Sequence[int] | Array
+_SPARE = 257
 _FEW = 64  # up to this many of the likeliest tokens are found without a whole distribution
 
 
@@ -25,23 +26,28 @@ class Prediction(NamedTuple):
 
 @kernel
 def _distribution(cells: Array, ids: Array, path: Array, unigrams: Array, out: Array) -> None:
-    """Scale the unigrams, if they are given, by all the back-off weights; then write each longer row over them."""
-    size = len(out)
-    depth = chain(cells, size, ids, len(ids), path)
+    """Scale the unigrams, if they are given, by all the back-off weights; then write each longer row over them.
+
+    `out` ends with `_SPARE` places to work in. Empty slots write to the first of them, which spares a branch.
+    """
+    size = len(out) - _SPARE
+    depth, spare = chain(cells, size, ids, len(ids), path), out[size + 1 :]
     for level in range(depth + 1):
         weight = 0.0
         for longer in range(level + 1, depth + 1):
             weight += value(cells[path[longer]])
         if level == 0 and len(unigrams):
-            scale = np.exp(weight * LN10)
+            scale = exp(weight * LN10)
             for token in range(size):
                 out[token] = unigrams[token] * scale
             continue
         _, _, base, slots = tables(cells, path[level])
-        for slot in range(base, base + slots):
-            cell = cells[np.uint64(slot)]
-            if 0 <= cell >> TOKEN_SHIFT < size:
-                out[np.uint64(cell >> TOKEN_SHIFT)] = np.exp((value(cell) + weight) * LN10)
+        for low in range(base, base + slots, len(spare)):
+            row = cells[low : min(low + len(spare), base + slots)]
+            for slot in range(len(row)):
+                spare[slot] = exp((value(row[slot]) + weight) * LN10)
+            for slot in range(len(row)):
+                out[min(np.uint64(row[slot] >> TOKEN_SHIFT), np.uint64(size))] = spare[slot]
 
 
 @kernel
@@ -80,6 +86,7 @@ class Predictor:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._table, self._size = scorer, scorer.table, len(scorer.vocabulary)
         self._opening = [] if scorer.tokenizer.options.stream else [scorer.vocabulary.start]
+        self._name = cache(scorer.vocabulary.__getitem__)
 
     def ids(self, context: Context) -> Array:
         """The ids that the next token follows. Unless the model is of a stream, a context begins a sequence."""
@@ -109,9 +116,9 @@ class Predictor:
 
     @cached_property
     def _unigrams(self) -> Array:
-        unigrams = np.zeros(self._size)
+        unigrams = np.zeros(self._size + _SPARE)
         _distribution(self._table.cells, np.empty(0, np.int32), self._path(), unigrams[:0], unigrams)
-        if not np.isfinite(unigrams).all():
+        if not np.isfinite(unigrams[: self._size]).all():
             raise DamagedModelError
         return unigrams
 
@@ -124,16 +131,19 @@ class Predictor:
         return row[np.argsort((row & 0x7FFFFFFF) << 25 | row >> TOKEN_SHIFT)]  # a log's bits rise as it falls
 
     def distribution(self, ids: Array) -> Array:
-        out = np.empty(self._size)
+        out = np.empty(self._size + _SPARE)
         _distribution(self._table.cells, ids, self._path(), self._unigrams, out)
-        return out
+        return out[: self._size]
 
     def likeliest(self, ids: Array, top: int) -> list[Prediction]:
         if 0 < top <= _FEW:
             tokens, logs = np.empty(top + 1, np.int64), np.empty(top + 1)
             found = _likeliest(self._table.cells, self._size, ids, self._path(), self._ranked, tokens, logs)
             pairs = zip(tokens.tolist()[:found], logs.tolist(), strict=False)
-            return [Prediction(self._scorer.vocabulary[token], 10.0 ** min(log, 300)) for token, log in pairs]
+            return [
+                tuple.__new__(Prediction, (self._name(token), 10.0**log if log < 300 else np.inf))
+                for token, log in pairs
+            ]
         probabilities = self.distribution(ids)
         tokens, names = np.argsort(-probabilities, kind="stable")[: top or None], self._scorer.vocabulary.tokens
         return list(map(Prediction, map(names.__getitem__, tokens.tolist()), probabilities[tokens].tolist()))

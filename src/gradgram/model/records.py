@@ -11,21 +11,32 @@ import orjson
 
 from gradgram.formats import gg
 from gradgram.model.score import Scorer
+from gradgram.runtime.kernels import Array
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.sources import Block, Documents, JsonLines
 
 _FIELDS = ("tokens", "unknown", "unknown_rate", "repeated_rate", "loss", "perplexity", "bits_per_byte")
 
 
-def _columns(scorer: Scorer, block: Block) -> tuple[list[bytes], bytes]:
-    """Each document's figures as JSON text, column after column, and the template that they fill."""
+def json_numbers(numbers: Array) -> list[bytes]:
+    """Each number as JSON text. NaN and infinity become null."""
+    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+
+
+def filled(template: bytes, columns: list[list[bytes]]) -> bytes:
+    """A template once for each row of some columns, in one step rather than a loop."""
+    fields = columns[0] * len(columns)
+    for index, column in enumerate(columns):
+        fields[index :: len(columns)] = column
+    return template * len(columns[0]) % tuple(fields)
+
+
+def _figures(scorer: Scorer, block: Block) -> list[Array]:
+    """The fields of each document. Bits per byte come only from a model that can have them."""
     (tokens, unknown, repeated, size), (surprise, _) = scorer.documents(block)
-    with np.errstate(all="ignore"):  # NaN and infinity become null
+    with np.errstate(all="ignore"):
         figures = [tokens, unknown, unknown / tokens, repeated / tokens, surprise / tokens, np.exp(surprise / tokens)]
-        if len(scorer.widths):
-            figures.append(np.where(unknown, np.nan, surprise / np.log(2) / size))
-    columns = [orjson.dumps(figure, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] for figure in figures]
-    return columns, b"".join(b',"%b":%%b' % name.encode() for name in _FIELDS[: len(figures)])
+        return figures + [np.where(unknown, np.nan, surprise / np.log(2) / size)] * bool(len(scorer.widths))
 
 
 def _opened(record: dict[str, Any], line: str | None = None) -> bytes:
@@ -57,11 +68,9 @@ def _lines(scorer: Scorer, block: Block) -> bytes:
             heads = [json.dumps(text).encode() for text in block.texts()]
     if not heads:
         return b""
-    columns, template = _columns(scorer, block)
-    fields = heads * (len(columns) + 1)
-    for index, column in enumerate([heads, *(column.split(b",") for column in columns)]):
-        fields[index :: len(columns) + 1] = column
-    return (opening + template + b"}\n") * len(heads) % tuple(fields)
+    figures = _figures(scorer, block)
+    template = opening + b"".join(b',"%b":%%b' % name.encode() for name in _FIELDS[: len(figures)]) + b"}\n"
+    return filled(template, [heads, *map(json_numbers, figures)])
 
 
 @lru_cache(maxsize=1)

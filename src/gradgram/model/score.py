@@ -1,4 +1,4 @@
-"""Score text: pooled, document by document, or token by token."""
+"""Score text: pooled, or document by document."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array, kernel, scramble
+from gradgram.runtime.kernels import Array, allocating_kernel, kernel, scramble
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.lookup import log_probabilities
+from gradgram.table.lookup import BLOCK, PATH, log_probabilities, score_ids
 from gradgram.table.table import Table
 from gradgram.text.corpus import Corpus
-from gradgram.text.sources import Block, Documents
-from gradgram.text.spans import Spans
+from gradgram.text.sources import Block
+from gradgram.text.spans import PADDING, Spans, character_kinds, split
+from gradgram.text.vocabulary import look_up
 
 LN10 = math.log(10)
 _HASH = 0x2545F4914F6CDD1D
@@ -31,7 +32,9 @@ class Score(NamedTuple):
 
     tokens: int  # predictions made, with each </s> and each unknown token
     unknown: int
-    repeated: int  # n-grams of the model's order that came earlier in the same document
+    repeated: (
+        int | None
+    )  # n-grams of the model's order that came earlier in the document; only `score_each` counts them
     bytes: int  # of the text; 0 where tokenising loses some of it
     surprise: float  # in nats, over all tokens
     known_surprise: float  # the same without the unknown tokens
@@ -59,7 +62,7 @@ class Score(NamedTuple):
 
     @property
     def repeated_rate(self) -> float | None:
-        return self.repeated / self.tokens if self.tokens else None
+        return self.repeated / self.tokens if self.tokens and self.repeated is not None else None
 
     @property
     def bits_per_byte(self) -> float | None:
@@ -76,19 +79,6 @@ class Score(NamedTuple):
     def __repr__(self) -> str:
         figures = f", loss={self.loss:.4f}, perplexity={self.perplexity:.6g}" if self.tokens else ""
         return f"Score(tokens={self.tokens}, unknown={self.unknown}{figures})"
-
-
-class Token(NamedTuple):
-    """One prediction."""
-
-    token: str  # as the text has it, even if it is unknown
-    surprise: float  # in nats
-    order: int  # of the longest n-gram that the model lists for it
-    unknown: bool
-
-    @property
-    def probability(self) -> float:
-        return math.exp(min(-self.surprise, 709))  # another tool's back-off weights can be of any size
 
 
 @kernel
@@ -137,13 +127,37 @@ def count_repeats(ids: Array, ends: Array, length: int, start: int, seen: Array,
         repeats[document], low = count, ends[document]
 
 
+@allocating_kernel
+def _score_text(
+    text: bytes, kinds: Array, table: tuple[Array, Array, Array], cells: Array, widths: Array, settings: Array
+) -> tuple[int, int, None, int, float, float]:
+    """Every step from one short text to its score in one call, since each call from Python costs a microsecond."""
+    data, (mode, markers, unknown, size, stop, order, context_only) = np.frombuffer(text, np.uint8), settings
+    spans = np.empty((4, len(data) * 3 // 2), np.int32)
+    count, _ = split(data, kinds, mode, markers, spans[0], spans[1], spans[2])
+    ids, ends, first, paths = (
+        spans[3, :count],
+        spans[2, :1],
+        min(context_only, count),
+        np.empty((PATH + order, BLOCK), np.int64),
+    )
+    look_up((data, spans[0, :count], spans[1, :count]), table, (unknown, size, stop), paths.reshape(-1), ids)
+    logs, counts, surprises = np.empty(count - first), np.empty((4, 1), np.int64), np.empty((2, 1))
+    score_ids(cells, size, ids, first, 1, paths, logs, np.empty(len(logs), np.uint8))
+    ends[0] = len(logs)
+    add_up(ids[first:], logs, ends, size, unknown, widths, counts, surprises)
+    return counts[0, 0], counts[1, 0], None, counts[3, 0], surprises[0, 0], surprises[1, 0]
+
+
 class Scorer:
     """It changes nothing once it is made, so threads can share it."""
 
     def __init__(self, table: Table) -> None:
         self.table, self.tokenizer, self.vocabulary = table, table.tokenizer, table.vocabulary
         self.unknown = self.tokenizer.unknown(self.vocabulary)
-        self.context_only = table.order - 1 if self.tokenizer.options.stream else 0  # a stream's first tokens
+        stream = self.tokenizer.options.stream
+        self.context_only = table.order - 1 if stream else 0  # a stream's first tokens
+        self.opener = self.vocabulary.nothing if stream else self.vocabulary.start
 
     @cached_property
     def widths(self) -> Array:
@@ -152,7 +166,7 @@ class Scorer:
     def ids(self, tokens: Spans) -> Array:
         ids = self.vocabulary.ids(tokens, self.unknown)
         if self.tokenizer.options.stream:  # a document opens with no token at all, whatever <s> means to the table
-            ids[tokens.starts < 0] = self.vocabulary.nothing
+            ids[tokens.starts < 0] = self.opener
         return ids
 
     def _sums(self, ids: Array, first: int, ends: Array) -> tuple[Array, Array]:
@@ -160,10 +174,6 @@ class Scorer:
         counts, surprises = np.zeros((4, len(ends)), np.int64), np.empty((2, len(ends)))
         add_up(ids[first:], logs, ends, self.opener, self.unknown, self.widths, counts, surprises)
         return counts, surprises
-
-    @property
-    def opener(self) -> int:
-        return self.vocabulary.nothing if self.tokenizer.options.stream else self.vocabulary.start
 
     def documents(self, block: Block) -> tuple[Array, Array]:
         """The whole-number fields of `Score` for each document of a block, and its two surprises."""
@@ -178,24 +188,26 @@ class Scorer:
         for counts, surprises in work.local_map(self.documents, blocks):
             yield map(tuple.__new__, repeat(Score), zip(*counts.tolist(), *surprises.tolist(), strict=True))
 
-    def _running(self, piece: tuple[str, Block]) -> Spans:
+    def running_tokens(self, piece: tuple[str, Block]) -> Spans:
         return self.tokenizer.split(self.tokenizer.running_text(piece), self.tokenizer.markers)[0]
 
     def running_ids(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Array]:
-        return work.local_map(lambda piece: self.ids(self._running(piece)), self.tokenizer.pieces(blocks))
+        return work.local_map(lambda piece: self.ids(self.running_tokens(piece)), self.tokenizer.pieces(blocks))
+
+    def after(self, before: Array, ids: Array) -> tuple[Array, int]:
+        """Ids with those that lead up to them in a stream, and the index of the first prediction."""
+        if self.context_only:
+            ids = np.concatenate([before[-self.context_only :], ids])
+        return ids, min(self.context_only, len(ids))
 
     def _in_context(self, chunks: Iterable[Array]) -> Iterator[tuple[Array, int]]:
-        """Each chunk after the ids that lead up to it in a stream, and the index of its first prediction."""
-        before = np.empty(0, np.int32)
+        job = np.empty(0, np.int32), 0
         for ids in chunks:
-            ids = np.concatenate([before, ids])
-            before = ids[max(len(ids) - self.context_only, 0) :]
-            yield ids, min(self.context_only, len(ids))
+            yield (job := self.after(job[0], ids))
 
-    def _total(self, job: tuple[Array, int]) -> list[Any]:
+    def _total(self, job: tuple[Array, int]) -> tuple[Array, Array]:
         ids, first = job
-        counts, surprises = self._sums(ids, first, np.array([len(ids) - first], np.int32))
-        return [*counts[:, 0].tolist(), *surprises[:, 0].tolist()]
+        return self._sums(ids, first, np.array([len(ids) - first], np.int32))
 
     def pooled(self, text: Iterable[Block] | Corpus, work: Workspace) -> Score:
         chunks: Iterable[Array]
@@ -203,27 +215,20 @@ class Scorer:
             chunks = (chunk[:] for chunk in text.recoded(self.vocabulary, work, self.unknown).chunks)
         else:
             chunks = self.running_ids(text, work)
-        totals = work.local_map(self._total, self._in_context(chunks), "Scoring")
-        return Score(*map(sum, zip((0, 0, 0, 0, 0.0, 0.0), *totals, strict=True)))
+        counts, surprises = np.zeros((4, 1), np.int64), np.zeros((2, 1))
+        for more in work.local_map(self._total, self._in_context(chunks), "Scoring"):
+            counts, surprises = counts + more[0], surprises + more[1]
+        tokens, unknown, _, size = counts.ravel().tolist()
+        return Score(tokens, unknown, None, size, *surprises.ravel().tolist())
 
-    def one(self, text: str) -> Score:
-        ids = self.ids(self._running(("", Documents([text]))))
-        return Score(*self._total((ids, min(self.context_only, len(ids)))))
+    @cached_property
+    def _arguments(self) -> tuple[tuple[Array, Array, Array], Array, Array, Array]:
+        vocabulary, tokenizer = self.vocabulary, self.tokenizer
+        settings = tokenizer.mode, tokenizer.markers, self.unknown, len(vocabulary), vocabulary.stop, self.table.order
+        return vocabulary.arrays, self.table.cells, self.widths, np.array([*settings, self.context_only])
 
-    def explain(self, blocks: Iterable[Block]) -> Iterator[Token]:
-        before = np.empty(0, np.int32)
-        for piece in self.tokenizer.pieces(blocks):
-            tokens = self._running(piece)
-            ids = np.concatenate([before, self.ids(tokens)])
-            first = min(self.context_only, len(ids))
-            logs, orders = log_probabilities(self.table, ids, first)
-            if np.isnan(logs).any():
-                raise DamagedModelError
-            data, skipped = tokens.data.tobytes(), first - len(before)
-            rows = (ids[first:], tokens.starts[skipped:], tokens.ends[skipped:], 0.0 - logs * LN10, orders)
-            for token, start, end, surprise, order in zip(*(array.tolist() for array in rows), strict=True):
-                if token != self.opener:
-                    yield Token(
-                        data[start:end].decode() if start >= 0 else "</s>", surprise, order, token == self.unknown
-                    )
-            before = ids[max(len(ids) - self.context_only, 0) :]
+    def short(self, text: str) -> Score:
+        """The pooled score of a text that is not worth a thread. It does not serve subwords."""
+        text = self.tokenizer.clean(text.replace("\0", " "))
+        data, kinds = (text + PADDING).encode("utf-8", "replace"), character_kinds(text.isascii())
+        return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))

@@ -1,5 +1,6 @@
 """The decorators that compile loops with Numba, and the few machine operations that Numba has no name for."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from gradgram.runtime import progress
 
 Array = NDArray[Any]
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -117,6 +119,19 @@ first_at_least: Callable[[Array, int, int], int] = intrinsic(_first_at_least)  #
 def scramble(value: int) -> int:
     """A 32-bit hash of a 64-bit number: the top half of its product with an odd constant."""
     return (value * 0x2545F4914F6CDD1D >> 32) & 0xFFFFFFFF
+
+
+@inline
+def exp(x: float) -> Any:
+    """e to the x, to within two units of the last place, for x up to 709. Unlike the C library's, it vectorises."""
+    bounded = -708.0 if x < -708 else 709.0 if x > 709 else x
+    shifted = bounded * 1.4426950408889634 + 6755399441055744.0  # its low bits are now x / ln 2, rounded
+    twos = shifted - 6755399441055744.0
+    rest = bounded - twos * 0.6931471803691238 - twos * 1.9082149292705877e-10  # ln 2, in two parts
+    series = 0.0
+    for term in _TAYLOR:
+        series = series * rest + term
+    return series * np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64) * (x >= -708)
 
 
 @inline

@@ -131,6 +131,7 @@ class Vocabulary(Sequence[str]):
         self.text = frozen(text)  # each token and a NUL, with eight bytes to spare
         self.offsets = frozen(offsets)
         self.slots = frozen(slots)
+        self.arrays = text, offsets, slots
         self.start, self.nothing, self.outside = range(len(self), len(self) + 3)
 
     @classmethod
@@ -179,7 +180,7 @@ class Vocabulary(Sequence[str]):
 
     def _look_up(self, tokens: Spans, special: tuple[int, int, int]) -> Array:
         ids = np.empty(len(tokens.starts), np.int32)
-        look_up((*tokens,), (self.text, self.offsets, self.slots), special, np.empty(3 * _BLOCK, np.int64), ids)
+        look_up((*tokens,), self.arrays, special, np.empty(3 * _BLOCK, np.int64), ids)
         return ids
 
     def find(self, token: str, default: int = -1) -> int:
@@ -225,7 +226,7 @@ class Vocabulary(Sequence[str]):
         return isinstance(other, Sequence) and self.tokens == list(other)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.text, self.offsets, self.slots)
+        return type(self), self.arrays
 
     def __repr__(self) -> str:
         shown = ", ".join(repr(self[index]) for index in range(min(len(self), 8)))

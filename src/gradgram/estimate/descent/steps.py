@@ -10,7 +10,7 @@ import numpy as np
 
 from gradgram.estimate.descent.cells import Cells
 from gradgram.estimate.optimizers import adam
-from gradgram.runtime.kernels import Array, inline, kernel
+from gradgram.runtime.kernels import Array, exp, inline, kernel
 
 EPSILON = 1e-6  # Adam's, over N: it has to be far below the gradient of a context that is seen once
 TRAIN, VALID, OBJECTIVE = range(3)  # columns of the losses; the objective counts the weight decay too
@@ -28,7 +28,7 @@ def _evaluate(start: Array, shares: Array, constants: Array, state: Array) -> tu
         for cell in range(low, high):
             top = max(top, state[_LOGIT, cell] if constants[_WIDTH, cell] else -np.inf)
         for cell in range(low, high):
-            state[_GRADIENT, cell] = np.exp(min(state[_LOGIT, cell] - top, 0.0))
+            state[_GRADIENT, cell] = exp(min(state[_LOGIT, cell] - top, 0.0))
         for cell in range(low, high):
             total += constants[_WIDTH, cell] * state[_GRADIENT, cell]
         log_total, scale = top + np.log(total), shares[row] / total

@@ -1,0 +1,59 @@
+"""Score text token by token: as `Token`s, or as columns that can be printed in bulk."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gradgram.errors import DamagedModelError
+from gradgram.model.score import LN10, Scorer
+from gradgram.runtime.kernels import Array
+from gradgram.table.lookup import log_probabilities
+from gradgram.text.sources import Block
+from gradgram.text.vocabulary import STOP, Vocabulary
+
+
+class Token(NamedTuple):
+    """One prediction."""
+
+    token: str  # as the text has it, even if it is unknown
+    surprise: float  # in nats
+    order: int  # of the longest n-gram that the model lists for it
+    unknown: bool
+
+    @property
+    def probability(self) -> float:
+        return math.exp(min(-self.surprise, 709))  # another tool's back-off weights can be of any size
+
+
+class Columns(NamedTuple):
+    """A run of predictions. The lists have an item for each distinct token, and the arrays one for each row."""
+
+    names: list[str]
+    unknown: list[bool]
+    name: Array
+    surprise: Array
+    order: Array
+
+    def tokens(self) -> Iterator[Token]:
+        index = self.name.tolist()
+        names, unknown = map(self.names.__getitem__, index), map(self.unknown.__getitem__, index)
+        return map(Token, names, self.surprise.tolist(), self.order.tolist(), unknown)
+
+
+def explain(scorer: Scorer, blocks: Iterable[Block]) -> Iterator[Columns]:
+    before = np.empty(0, np.int32)
+    for piece in scorer.tokenizer.pieces(blocks):
+        tokens = scorer.running_tokens(piece)
+        distinct, name, _ = Vocabulary.intern(tokens, expected=1 << 15)
+        ids, first = scorer.after(before, scorer.ids(tokens))
+        logs, orders = log_probabilities(scorer.table, ids, first)
+        if np.isnan(logs).any():
+            raise DamagedModelError
+        predicted = ids[first:] != scorer.opener
+        name = name[len(name) - len(logs) :][predicted]
+        unknown = (scorer.ids(distinct.spans()) == scorer.unknown).tolist()
+        name[name < 0] = len(distinct)
+        yield Columns([*distinct, STOP], [*unknown, False], name, 0.0 - logs[predicted] * LN10, orders[predicted])
+        before = ids
