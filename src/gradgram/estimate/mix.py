@@ -26,7 +26,7 @@ from gradgram.runtime.kernels import Array
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
-from gradgram.table.listing import as_windows, deal_listed
+from gradgram.table.listing import deal_listed, listing
 from gradgram.table.lookup import score_ngrams
 from gradgram.table.table import Table
 from gradgram.text.corpus import Corpus, Source
@@ -43,7 +43,7 @@ class _Part:
     """One of the models, asked in the ids of the mixture. It gives 0 to a token that only other models know."""
 
     def __init__(self, table: Table, vocabulary: Vocabulary) -> None:
-        own, self.table, self.size = table.vocabulary, table, len(vocabulary)
+        own, self.table = table.vocabulary, table
         self.shared = np.append(vocabulary.ids(own.spans()), vocabulary.start)
         past_the_end = np.array([own.start, own.nothing, own.outside], np.int32)
         self.word = np.append(own.ids(vocabulary.spans(), own.outside), past_the_end)
@@ -54,10 +54,10 @@ class _Part:
         ids[:, -1] = self.word[ngrams[:, -1]]
         return np.asarray(np.exp(score_ngrams(self.table, ids)[0] * math.log(10)))
 
-    def windows(self, order: int, store: Store, slots: walk.Slots) -> Stored:
+    def listed(self, store: Store, slots: walk.Slots) -> Stored:
         """Some of the n-grams that it lists."""
         ids, logs = slots.ngrams(self.table)
-        return store.keep(as_windows(self.shared[ids], logs, np.zeros_like(logs), order, self.size).copy())
+        return store.keep(listing(self.shared[ids], logs))
 
 
 @dataclass
@@ -163,7 +163,7 @@ class _Mixture:
         size, listed = len(self.empty.vocabulary), list[Stored]()
         for part in self.parts:
             slots = (found for order in range(1, part.table.order + 1) for found in walk.row_slots(part.table, order))
-            listed += self.work.local_map(partial(part.windows, self.order, self.work.store), slots, "Listing")
+            listed += self.work.local_map(partial(part.listed, self.work.store), slots, "Listing")
         counts = Counts(self.empty, self.order, self.work, deal_listed(listed, self.order, size, self.work))
         blind = _Rows(**vars(uniform(size)), contexts=np.empty((1, 0), np.int32))
         about = {"method": "mix", "weights": weights.tolist()}

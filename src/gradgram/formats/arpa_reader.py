@@ -17,14 +17,14 @@ from gradgram.runtime.files import PathLike
 from gradgram.runtime.kernels import Array
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.listing import as_windows, from_windows
+from gradgram.table.listing import from_listings, listing
 from gradgram.table.table import Table
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
 
-_BLOCK = 1 << 21
+_BLOCK = 1 << 20
 _LONGEST_LINE = 1 << 26  # the settings line holds a whole tokenizer
 _MOST_UNIGRAM_BYTES = 1 << 30  # they are parsed whole, and an offset into them is 32 bits
 _MOST_PROSE = 1000  # lines before \data\
@@ -35,28 +35,25 @@ _ABSENT = {UNKNOWN: -100.0, STOP: ZERO}  # what a file that lacks a marker is ta
 
 
 class _Listed(NamedTuple):
-    windows: Stored
+    listing: Stored
     entries: int
     breaks: int
     fault: str  # what is wrong with the line after those breaks, if anything
 
 
 class _Spelling(NamedTuple):
-    """The tokens as the file spells them, and how its entries become windows."""
+    """The tokens as the file spells them, and how its entries become a listing."""
 
     tokens: Vocabulary
     ids: Array  # the model's id for each, and -1 at the end
     order: int
-    size: int
     exact_zeros: bool
 
     def listed(self, entries: Entries, length: int, store: Store) -> _Listed:
         ids = self.ids[self.tokens.ids(entries.tokens)].reshape(-1, length)
         logs, backoffs, count = entries.logs, entries.backoffs, len(ids)
-        fault, breaks = (
-            ("" if entries.whole else f"not an entry of {length} tokens with a log10 of 0 or less"),
-            entries.breaks,
-        )
+        breaks = entries.breaks
+        fault = "" if entries.whole else f"not an entry of {length} tokens with a log10 of 0 or less"
         if ids.min(initial=0) < 0:
             known = (ids >= 0).all(axis=1)
             if length > 1:
@@ -64,8 +61,8 @@ class _Spelling(NamedTuple):
             ids, logs, backoffs = ids[known], logs[known], backoffs[known]
         if self.exact_zeros:
             logs, backoffs = (np.where(array == ZERO, np.float32(-np.inf), array) for array in (logs, backoffs))
-        ids = ids if length <= self.order else ids[:0]
-        return _Listed(store.keep(as_windows(ids, logs, backoffs, self.order, self.size).copy()), count, breaks, fault)
+        rows = listing(ids, logs, backoffs) if length <= self.order else listing(ids[:0, :1], 0)
+        return _Listed(store.keep(rows), count, breaks, fault)
 
 
 def _list_block(spelling: _Spelling, length: int, store: Store, text: memoryview) -> _Listed:
@@ -79,7 +76,7 @@ class _Reader:
         self._tokenizer = Tokenizer(Reading(tokens="space"))
         self._own_order = 0  # set by the settings line, which marks a file as gradgram's
         self._counts: list[int] = []
-        self._windows: list[Stored] = []
+        self._listings: list[Stored] = []
 
     def _error(self, fault: str) -> GradgramError:
         return GradgramError(f"{self._path}, line {self._line}: {fault}. Mend that line, or copy the file again.")
@@ -159,13 +156,13 @@ class _Reader:
         ids[spelled.find(START, len(tokens))], ids[-1] = vocabulary.start, -1
         order = min(self._own_order or MAX_ORDER, len(self._counts))
         logs = np.array([_ABSENT[marker] for marker in absent])
-        self._windows.append(as_windows(vocabulary.ids(absent)[:, None], logs, logs * 0, order, len(vocabulary)))
-        spelling = _Spelling(spelled, ids, order, len(vocabulary), ours)
+        self._listings.append(listing(vocabulary.ids(absent)[:, None], logs))
+        spelling = _Spelling(spelled, ids, order, ours)
         self._take(iter([spelling.listed(entries, 1, self._work.store)]), 1)
         return vocabulary, spelling
 
     def _take(self, results: Iterator[_Listed], order: int) -> None:
-        """Keep one section's windows, and read on past the heading of the next."""
+        """Keep one section's entries, and read on past the heading of the next."""
         entries = 0
         for listed in results:
             self._line += listed.breaks
@@ -173,7 +170,7 @@ class _Reader:
                 self._line += 1
                 raise self._error(listed.fault)
             entries += listed.entries
-            self._windows.append(listed.windows)
+            self._listings.append(listed.listing)
             if entries > self._counts[order - 1] + _BLOCK:
                 raise self._error(f"the {order}-grams run on far past the {self._counts[order - 1]:,} declared")
         self._line += 1
@@ -189,7 +186,7 @@ class _Reader:
         done = 1
         for order, blocks in sections:
             if order == _END and not any(self._counts[done:]):
-                ngrams, cells = from_windows(self._windows, spelling.order, len(vocabulary), self._work)
+                ngrams, cells = from_listings(self._listings, spelling.order, len(vocabulary), self._work)
                 zeros = spelling.exact_zeros
                 return Table(self._tokenizer, vocabulary, ngrams, cells, {"method": "read from ARPA"}, zeros=zeros)
             if not done < order <= len(self._counts) or any(self._counts[done : order - 1]):

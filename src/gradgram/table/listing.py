@@ -17,41 +17,57 @@ from gradgram.runtime.store import Stored, discard
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.pack import Layer, collect, pack
 
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
+
+
+def listing(ids: Array, logs: Array | float, backoffs: Array | float = 0) -> Array:
+    """N-grams of one length as one int32 array: ids in reading order, then log10 probability and back-off weight.
+
+    A probability of NaN lists only the weight. A shorter n-gram may be padded in front with `nothing`.
+    """
+    rows = np.empty((len(ids), ids.shape[1] + 2), np.int32)
+    rows[:, :-2] = ids
+    rows.view(np.float32)[:, -2], rows.view(np.float32)[:, -1] = logs, backoffs
+    return rows
+
 
 @kernel
-def _list(ids: Array, logs: Array, backoffs: Array, size: int, windows: Array) -> int:
-    count, length, order = 0, ids.shape[1], windows.shape[1] - 1
-    for row in range(len(ids)):
+def _unfold(rows: Array, size: int, windows: Array, count: int) -> int:
+    """Write the windows of a listing after the first `count`, and return how many there are then."""
+    length, order = rows.shape[1] - 2, windows.shape[1] - 1
+    for row in range(len(rows)):
+        at = np.uint64(count)
         for column in range(order - 1):
-            windows[count, column] = ids[row, length - 2 - column] if column < length - 1 else size + 1
-        windows[count, order - 1], windows[count, order] = ids[row, length - 1], logs[row]
-        count += ids[row, length - 1] != size
+            windows[at, column] = rows[row, length - 2 - column] if column < length - 1 else size + 1
+        windows[at, order - 1], windows[at, order] = rows[row, length - 1], rows[row, length]
+        count += (rows[row, length - 1] != size) & (rows[row, length] & _MAGNITUDE <= _INFINITY)
         if length < order:
+            at = np.uint64(count)
             for column in range(order - 1):
-                windows[count, column] = ids[row, length - 1 - column] if column < length else size + 1
-            windows[count, order - 1], windows[count, order] = size, backoffs[row]
-            count += backoffs[row] & 0x7FFFFFFF != 0
+                windows[at, column] = rows[row, length - 1 - column] if column < length else size + 1
+            windows[at, order - 1], windows[at, order] = size, rows[row, length + 1]
+            count += rows[row, length + 1] & _MAGNITUDE != 0
     return count
 
 
-def as_windows(ids: Array, logs: Array, backoffs: Array, order: int, size: int) -> Array:
-    """N-grams of one length, as rows of ids in reading order, with their log10 probabilities and back-off weights."""
-    windows = np.empty((len(ids) * (1 + (ids.shape[1] < order)), order + 1), np.int32)
-    numbers = (np.require(array, np.float32, ["C", "W"]).view(np.int32) for array in (logs, backoffs))
-    return windows[: _list(np.require(ids, np.int32, ["C", "W"]), next(numbers), next(numbers), size, windows)]
+def _most_windows(part: Stored, order: int) -> int:
+    return len(part) * (1 + (part.shape[1] - 2 < order))
 
 
 @dataclass(frozen=True)
 class _Batch:
     parts: list[Stored]
+    order: int
+    size: int
 
     def windows(self, share: float = 1.0) -> Array:
-        if share < 1:
-            return np.concatenate([part[:][drawn(len(part), share)] for part in self.parts])
-        windows = np.concatenate([part[:] for part in self.parts])
-        while self.parts:  # they are dealt out only once
-            discard(self.parts.pop())
-        return windows
+        parts = [part[:][drawn(len(part), share)] for part in self.parts] if share < 1 else self.parts
+        windows = np.empty((sum(_most_windows(part, self.order) for part in parts), self.order + 1), np.int32)
+        count = 0
+        while parts:  # the whole parts are dealt out only once, and then freed
+            count = _unfold(parts[0][:], self.size, windows, count)
+            discard(parts.pop(0))
+        return windows[:count]
 
 
 def _layers(skipped: int, shard: Shard) -> list[Layer]:
@@ -69,25 +85,25 @@ def _layers(skipped: int, shard: Shard) -> list[Layer]:
 
 
 def deal_listed(parts: list[Stored], order: int, size: int, work: Workspace) -> Shards:
-    """Shards of the results of `as_windows`. It empties `parts`, to free them as it goes."""
-    total = sum(map(len, parts))
+    """Shards of some listings. It empties `parts`, to free them as it goes."""
+    total = sum(_most_windows(part, order) for part in parts)
     batches, room = list[_Batch](), 0
     for part in parts:
         if room <= 0:
-            batches.append(_Batch([]))
+            batches.append(_Batch([], order, size))
             room = batch_size(total, order + 1, work)
         batches[-1].parts.append(part)
-        room -= len(part)
+        room -= _most_windows(part, order)
     parts.clear()
     return Shards(batches, total, order, size, work)
 
 
-def from_windows(parts: list[Stored], order: int, size: int, work: Workspace) -> tuple[list[int], Array]:
-    """A table's `ngrams` and `cells`, from the results of `as_windows`. It empties `parts`.
+def from_listings(parts: list[Stored], order: int, size: int, work: Workspace) -> tuple[list[int], Array]:
+    """A table's `ngrams` and `cells`, from some listings. It empties `parts`.
 
     Every token must be listed as a unigram. Of an n-gram that is listed twice, the later one counts.
     """
-    total, ngrams = sum(map(len, parts)), [0] * order
+    total, ngrams = sum(_most_windows(part, order) for part in parts), [0] * order
     shards = deal_listed(parts, order, size, work)
 
     def stem_layer(stem: Stem) -> Layer:
