@@ -16,7 +16,7 @@ from gradgram.estimate.learned.network import HIDDEN, Network
 from gradgram.estimate.optimizers import Adam
 from gradgram.runtime.kernels import Array
 
-_STEPS, _EPOCHS = 600, 8  # whichever ends sooner
+_EPOCHS = 5
 _RATE, _DECAY = 0.025, 0.02
 _RIDGE = 0.1  # keeps whitening from blowing up what barely varies
 
@@ -82,7 +82,7 @@ def _whitening(batches: list[Batch], depth: int) -> Array:
 
 def fit(batches: list[Batch], order: int, size: int) -> list[Network]:
     """One network for each order. They start as Kneser-Ney, and the rate falls evenly to zero."""
-    rng, steps = np.random.default_rng(0), min(_STEPS, _EPOCHS * len(batches))
+    rng, steps = np.random.default_rng(0), _EPOCHS * len(batches)
     whitening = np.stack([_whitening(batches, depth) for depth in range(order)])
     weights = np.zeros((order, HIDDEN, INPUTS + 2), np.float32)
     hidden, output = weights[..., :INPUTS], weights[..., INPUTS:].mT

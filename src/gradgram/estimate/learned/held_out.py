@@ -17,10 +17,10 @@ from gradgram.runtime.kernels import Array, inline, kernel, scramble
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 
-MOST_QUESTIONS = 300_000
 FIT, CHECK_LINES, CHECK_PASSAGES = range(3)  # what a question is for
 _COUNTED = -1
-_FOLDS, _SHARE = 5, 0.1  # at most so many parts of the text are held out in turn, each at most so large
+_MOST_QUESTIONS = 200_000  # in one fold, which is also no more than a tenth of the text
+_MOST_FOLDS, _RECOUNTED = 5, 5_000_000  # further folds are added while all together count no more tokens than this
 _LINE, _PASSAGE = 256, 1024  # tokens; a longer line, or a stream, is cut into lines of this length
 _CHECKED = 6  # one question in so many
 
@@ -67,15 +67,17 @@ def _joined(parts: list[Questions]) -> Questions:
     return Questions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def expected_questions(corpus: Corpus, tune: Corpus | None) -> int:
-    return min(MOST_QUESTIONS, int(_FOLDS * _SHARE * len(corpus)) if tune is None else len(tune))
+def plan(corpus: Corpus, tune: Corpus | None = None) -> tuple[int, int]:
+    """How many folds there are, and about how many questions in each."""
+    if tune is not None:
+        return 1, min(_MOST_QUESTIONS, len(tune))
+    return min(max(_RECOUNTED // len(corpus), 1), _MOST_FOLDS), min(_MOST_QUESTIONS, len(corpus) // 10)
 
 
 def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus, Questions]]:
-    """Cross-validation: the text without one part, and that part's questions. A large text needs only one fold."""
-    share = expected_questions(corpus, None) / len(corpus)
-    count = math.ceil(share / _SHARE)
-    width = share / count / 2  # for lines, and as much again for passages
+    """Cross-validation: the text without one part, and that part's questions."""
+    count, each = plan(corpus)
+    width = each / len(corpus) / 2  # for lines, and as much again for passages
     for fold in range(count):
         chunks, parts = [], []
         for ids, part in _hold_out(corpus, order, fold * width, (fold + 1) * width):
@@ -88,6 +90,6 @@ def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus,
 
 def tuning(tune: Corpus, order: int) -> Questions:
     """The questions in a text that is apart from the training text: all of it, or a sample if it is large."""
-    lot = 1 - math.sqrt(1 - min(MOST_QUESTIONS / len(tune), 1))  # a line has two chances to be drawn
+    lot = 1 - math.sqrt(1 - min(_MOST_QUESTIONS / len(tune), 1))  # a line has two chances to be drawn
     windows = _joined([questions for _, questions in _hold_out(tune, order, 0, lot)]).windows
     return Questions(windows, np.where(np.arange(len(windows)) // _LINE % _CHECKED, FIT, CHECK_LINES))

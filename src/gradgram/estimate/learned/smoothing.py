@@ -12,7 +12,7 @@ from gradgram.estimate.kneser_ney import interpolate
 from gradgram.estimate.learned.evidence import Evidence, Witness
 from gradgram.estimate.learned.exam import Batch, exam
 from gradgram.estimate.learned.fit import fit, gains
-from gradgram.estimate.learned.held_out import expected_questions, folds, tuning
+from gradgram.estimate.learned.held_out import folds, plan, tuning
 from gradgram.estimate.learned.network import Network
 from gradgram.model.model import Model
 from gradgram.runtime.files import PathLike
@@ -22,11 +22,11 @@ from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 
 FEWEST_QUESTIONS = 2_000
-_NGRAM_BYTES = 135  # of an exam, at its peak
+_NGRAM_BYTES = 120  # in an exam
 _STEM_BYTES = 220  # for each n-gram of a stem: its counts, its evidence, its probability and its cell
 
 
-def _require(size: int, work: Workspace) -> None:
+def _require(size: float, work: Workspace) -> None:
     work.require(size, "Learned smoothing", "Use --smoothing kneser-ney", 3 * work.quarter)
 
 
@@ -76,12 +76,13 @@ def _checked(batches: list[Batch], order: int, size: int) -> Fitted | None:
 
 def learn(corpus: Corpus, order: int, tune: Corpus | None, work: Workspace) -> tuple[Counts, Fitted | None]:
     """The counts of the whole corpus, and networks to smooth them with, unless Kneser-Ney should do it."""
-    questions, size = expected_questions(corpus, tune), len(corpus.vocabulary)
-    if questions < FEWEST_QUESTIONS:
+    (count, each), size = plan(corpus, tune), len(corpus.vocabulary)
+    if count * each < FEWEST_QUESTIONS:
         text = "The text" if tune is None else "The --tune text"
         note(f"{text} is too small to fit learned smoothing on, so this model is Kneser-Ney.")
         return Counts(corpus, order, work), None
-    ngrams = questions * (order + 2 * min(order, 5))  # the rows of short contexts are the long ones
+    held = (count + 1.5) * each  # a fold takes more while it is being gathered
+    ngrams = held * (order + 2 * min(order, 5)) / 2  # the rows of short contexts are the long ones
     _require(ngrams * _NGRAM_BYTES + 2 * size * _STEM_BYTES, work)
     if tune is not None:
         counts = Counts(corpus, order, work)
