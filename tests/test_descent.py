@@ -1,8 +1,10 @@
 """Descent on classes of cells, against the per-pair model; then `train` as people use it."""
 
+import gc
 import math
 import random
 import re
+import threading
 from collections import Counter
 
 import numpy as np
@@ -211,6 +213,21 @@ def test_a_random_start_on_many_words_is_refused(cli, write):
 def test_counts_that_pass_the_memory_cap_are_refused(cli, write):
     text = write(prose(0, lines=8000, words=500, longest=80))
     assert re.search(r"distinct n-grams needs.*--order", cli("train", text, "--order", 32, "--memory", "300M").error)
+
+
+def test_a_dropped_run_cleans_up_without_waiting_for_a_thread(tmp_path, monkeypatch):
+    """The collector can run while `threading` holds its own lock, where a wait never ends."""
+    before, waits = set(threading.enumerate()), []
+    run = gg.train(corpus(prose(0)), steps=1, threads=2, work_dir=tmp_path)
+    spilled, started = run.experiment.work.store.write(b"ids"), set(threading.enumerate()) - before
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "join", lambda thread, timeout=None: waits.append(thread))
+        del run
+        gc.collect()
+    assert started and not started.intersection(waits) and not spilled.parent.exists()
+    for thread in started:
+        thread.join(60)
+        assert not thread.is_alive()
 
 
 def test_repeated_options_compare_runs(cli, toy_file):

@@ -1,6 +1,7 @@
 """What all the runs on one text share: its split, its counts, and the models to compare with."""
 
 import math
+import shutil
 import weakref
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -28,7 +29,9 @@ class Losses(NamedTuple):
 class Experiment:
     def __init__(self, source: Source, valid: Source | None, order: int, seed: int, options: dict[str, Any]) -> None:
         self.order, self.work = order, Workspace(Resources(**take(Resources, options)))
-        weakref.finalize(self, self.work.__exit__)  # the text may be spilled, and runs read it for as long as they live
+        # Runs read spilled text for as long as they live. The pool's threads end by themselves once it is dropped;
+        # to wait for them here would deadlock when the collector runs inside a thread that is starting.
+        weakref.finalize(self, shutil.rmtree, self.work.store.folder, ignore_errors=True)
         corpus = as_corpus(source, options, self.work)
         self.training, held_out = corpus.split(seed, self.work) if valid is None else corpus.beside(valid, self.work)
         self.stream = corpus.tokenizer.options.stream
