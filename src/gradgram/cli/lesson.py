@@ -52,7 +52,7 @@ def lesson(
     if report:
         from gradgram import report as pages
 
-        pages.require()
+        pages.require(report)
     worked = Lesson()
     figures = worked.figures(str(corpus or "toy.txt"))
     if corpus:

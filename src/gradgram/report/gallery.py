@@ -29,7 +29,9 @@ def of_table(found: Findings, at: int | None = None, after: str | None = None) -
     charts["row"] = tables.row(rows)
     if rows.likely.gradient is not None:
         charts["gradient"] = tables.gradient(rows, rows.likely.gradient)
-    charts["frequency"] = tables.frequency(rows, "Contexts in the " + ("training text" if run else "model's samples"))
+    if len(rows.contexts) > 1:
+        text = "the training text" if run else "the model's samples"
+        charts["frequency"] = tables.frequency(rows, f"Contexts in {text}")
     shared = step, context, *tables.labels(rows)
     charts = {name: chart.add_params(*shared) for name, chart in charts.items()}
     return {"loss": curves.loss(run, rows.steps, step), **charts} if run else charts

@@ -41,7 +41,7 @@ def _across(names: str, orient: str, title: str | None) -> alt.Axis:
         names,
         title,
         orient=orient,
-        labelFontSize=alt.ExprRef(f"clamp(width / length({names}) + 1, 9, 14)"),
+        labelFontSize=alt.ExprRef(f"clamp(width / length({names}), 9, 14)"),
         labelAngle=alt.ExprRef(f"{long} ? -90 : 0"),
         labelAlign=alt.ExprRef(f"{long} ? '{align}' : 'center'"),
         labelBaseline=alt.ExprRef(f"{long} ? 'middle' : '{baseline}'"),
