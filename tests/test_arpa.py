@@ -173,6 +173,23 @@ def test_kenlm_loads_an_export_and_agrees_on_each_token(name, peer, write, tmp_p
         assert log10s(model, text) == pytest.approx([log if log > -90 else -math.inf for log in theirs], abs=1e-4)
 
 
+def test_tokens_of_any_length_are_exported(write, tmp_path):
+    words = ["x" * length for length in [*range(1, 40), 1000, 100_000]]
+    model = gg.count(write(" ".join(words + words[::-1])), 4, output=tmp_path / "m.arpa")
+    assert arrays(gg.load(tmp_path / "m.arpa")) == arrays(model)
+
+
+def test_numbers_of_any_size_come_back_exactly(write, tmp_path):
+    rng = random.Random(0)
+    logs = [*(10 ** rng.uniform(-8, 6) for _ in range(3000)), *(2.0**power for power in range(-26, 20)), 0.99999994, 0]
+    entries = "".join(f"{-log:.9e}\tw{number}\n" for number, log in enumerate(logs))
+    model = gg.load(write(f"\\data\\\nngram 1={len(logs)}\n\\1-grams:\n{entries}\\end\\\n", "m.arpa"))
+    model.save(tmp_path / "out.arpa")
+    text = " ".join(f"w{number}" for number in range(len(logs)))
+    assert log10s(model, text)[:-1] == pytest.approx([-log for log in logs], rel=1e-7, abs=0)
+    assert log10s(gg.load(tmp_path / "out.arpa"), text)[:-1] == log10s(model, text)[:-1]
+
+
 def test_an_export_is_strict(write, tmp_path):
     gg.count(write(prose(0)), tokens="space", output=tmp_path / "m.arpa")
     head, *sections, end = (tmp_path / "m.arpa").read_text().split("\n\n")
