@@ -46,10 +46,6 @@ def _blocks(corpus: Corpus) -> Array:
     return np.asarray(blocks[:-1])
 
 
-def _log(values: Array) -> Array:
-    return np.asarray(np.log(values, dtype=np.float32))
-
-
 @dataclass(frozen=True)
 class Witness:
     """Gives the `Evidence` of each level in turn, from the root down."""
@@ -89,17 +85,27 @@ class Witness:
             _describe(level, below.plain.probability[level.suffix], inputs[_OWN][1:])
         given = self.kneser_ney.discount(level)
         split = np.stack([level.adjusted - given, given], dtype=np.float32)
-        return Evidence(inputs, split, self.kneser_ney(level, below.plain))
+        is_last = level.depth + 1 == len(self.kneser_ney.thresholds)  # then no longer context will ask
+        return Evidence(inputs, split, below.plain if is_last else self.kneser_ney(level, below.plain))
+
+
+@kernel
+def _add_rows(context: Array, adjusted: Array, shorter: Array, log_shorter: Array, sums: Array) -> None:
+    for at in range(len(context)):
+        row = np.uint64(context[at])
+        sums[0, row] += adjusted[at]
+        sums[1, row] += 1  # how many tokens the row lists
+        sums[2, row] += shorter[at]  # how much of the shorter context's distribution they cover
+        sums[3, row] += adjusted[at] * log_shorter[at]  # how well that distribution predicts them
 
 
 def _describe(level: Level, shorter: Array, out: Array) -> None:
     """Three logs for each n-gram and four for its row. `shorter` is its probability after the shorter context."""
-    out[0], out[1], out[2] = _log(level.adjusted), _log(level.count), _log(shorter)
-    total = level.sum(level.adjusted)
-    rows = (
-        _log(total),
-        _log(np.bincount(level.context)),  # how many tokens the row lists
-        _log(level.sum(shorter)),  # how much of the shorter context's distribution they cover
-        level.sum(level.adjusted * out[2]) / total,  # how well that distribution predicts them
-    )
-    np.stack(rows, dtype=np.float32).take(level.context, axis=1, out=out[3:], mode="clip")
+    out[0], out[1], out[2] = level.adjusted, level.count, shorter
+    np.log(out[:3], out=out[:3])
+    rows = np.zeros((4, len(level.token)), np.float32)
+    context = np.require(level.context, requirements="CW")  # a stem's is a broadcast, which would compile apart
+    _add_rows(context, level.adjusted, shorter, out[2], rows)
+    rows[3] /= rows[0]
+    np.log(rows[:3], out=rows[:3])
+    rows.take(context, axis=1, out=out[3:], mode="clip")

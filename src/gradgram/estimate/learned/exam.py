@@ -62,9 +62,9 @@ class _Excerpt(NamedTuple):
     wanted: Array  # the key of its n-gram
 
 
-def _sample(level: Level, contexts: Array, sizes: Array, seeds: Array, weight: Array) -> tuple[Array, Array]:
+def _sample(starts: Array, contexts: Array, sizes: Array, seeds: Array, weight: Array) -> tuple[Array, Array]:
     """From each context's row: all of a short one, or `sizes` n-grams at even steps through their summed weights."""
-    starts, summed = level.start, np.append(0, weight.cumsum())
+    summed = np.append(0, weight.cumsum())
     first, end = starts[contexts], starts[contexts + 1]
     sizes = np.minimum(sizes, end - first)
     row = np.repeat(np.arange(len(contexts)), sizes)
@@ -84,9 +84,9 @@ def _excerpt(level: Level, evidence: Evidence, asked: _Asked, context: Array) ->
     contexts, names = context[firsts], asked.numbers[firsts]
     answer = search(level.context << 32 | level.word, context << 32 | words)
     # What a row keeps goes by its counts, and what it gives goes by its length. Half of the sample serves each.
-    lengths = np.diff(level.start)
+    lengths = np.diff(starts := level.start)
     weight = level.adjusted + (level.sum(level.adjusted) // lengths + 1).astype(np.int64)[level.context]
-    row, ngram = _sample(level, contexts, _SAMPLED + demand // 2, scramble(names), weight)  # type: ignore[arg-type]
+    row, ngram = _sample(starts, contexts, _SAMPLED + demand // 2, scramble(names), weight)  # type: ignore[arg-type]
     answers = (row_asked * size + answer)[answer >= 0]
     chosen, drawn = np.unique(np.append(row * size + ngram, answers), return_counts=True)
     row, ngram = np.divmod(chosen, max(size, 1))

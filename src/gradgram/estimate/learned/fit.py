@@ -12,7 +12,7 @@ import numpy as np
 from gradgram.estimate.learned.evidence import BIAS, INPUTS
 from gradgram.estimate.learned.exam import Batch, Sheet
 from gradgram.estimate.learned.held_out import FIT
-from gradgram.estimate.learned.network import HIDDEN, Network
+from gradgram.estimate.learned.network import HIDDEN, Network, in_blocks
 from gradgram.estimate.optimizers import Adam
 from gradgram.runtime.kernels import Array
 
@@ -64,15 +64,15 @@ def gradient(networks: list[Network], batch: Batch, size: int) -> list[Network]:
 
 def _whitening(batches: list[Batch], depth: int) -> Array:
     """The matrix that centres the inputs of one order and makes them unrelated. Descent is far quicker after it."""
-    sheets = [batch.sheets[depth] for batch in batches[:: len(batches) // 16 + 1] if depth < len(batch.sheets)]
+    sheets = [batch.sheets[depth] for batch in batches[:: len(batches) // 8 + 1] if depth < len(batch.sheets)]
     if not any(len(sheet.question) for sheet in sheets):
         return np.zeros((INPUTS, INPUTS), np.float32)  # too few questions reach this order: it stays Kneser-Ney
     inputs = np.concatenate([sheet.inputs for sheet in sheets], axis=1)
     share = np.concatenate([sheet.split[1] for sheet in sheets], dtype=np.float64)  # a sampled n-gram stands for many
     share /= share.sum()
-    mean = inputs @ share
-    centred = inputs - mean[:, None]
-    variances, axes = np.linalg.eigh(centred * share @ centred.T)
+    mean = (inputs * share).sum(axis=1)
+    centred = in_blocks((inputs - mean[:, None]) * np.sqrt(share))
+    variances, axes = np.linalg.eigh((centred @ centred.mT).sum(axis=0))
     varies = np.ptp(inputs, axis=1) > 0  # nothing can be learned about an input that does not
     matrix = axes / np.sqrt(variances + _RIDGE) @ axes.T * varies
     matrix[:, BIAS] = -matrix @ mean

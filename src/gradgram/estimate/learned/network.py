@@ -44,7 +44,7 @@ def _layers(hidden: Array, output: Array, inputs: Array, block: Array, raw: Arra
                 raw[row, np.uint64(low + lane)] = block[np.uint64((INPUTS + row) * _LANES + lane)]
 
 
-def _in_blocks(columns: Array) -> Array:
+def in_blocks(columns: Array) -> Array:
     """(rows, n) as (blocks, rows, lanes), padded with zeros. BLAS starts no threads for such small products."""
     padding = np.zeros((len(columns), -columns.shape[1] % _LANES), columns.dtype)
     return np.concatenate([columns, padding], axis=1).reshape(len(columns), -1, _LANES).transpose(1, 0, 2)
@@ -62,7 +62,7 @@ class Network(NamedTuple):
 
     def backward(self, inputs: Array, logs: Array, d_logs: Array) -> "Network":
         """The gradient of the weights, from that of the logs."""
-        blocks, d_raw = _in_blocks(inputs), _in_blocks(d_logs * (1 - (logs / _REACH) ** 2))
+        blocks, d_raw = in_blocks(inputs), in_blocks(d_logs * (1 - (logs / _REACH) ** 2))
         active = self.hidden @ blocks
         is_active = active > 0
         active *= is_active
