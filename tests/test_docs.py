@@ -39,7 +39,6 @@ class Example(NamedTuple):
 
 def examples(page):
     found = [Example(**match.groupdict()) for match in FENCE.finditer(page.read_text(encoding="utf-8"))]
-    assert {example.language for example in found} <= {"sh", "python", "text"}
     return [example for example in found if example.language != "text"]
 
 
@@ -94,6 +93,7 @@ def test_examples_run_and_print_what_is_shown(page, folder, program, capfd):
     for example in examples(page):
         if example.excuse:
             continue
+        assert example.language in ("sh", "python"), f"Tag this block sh, python or text:\n{example.code}"
         capfd.readouterr()
         if example.language == "sh":
             run_shell(program("bash"), example.code)
