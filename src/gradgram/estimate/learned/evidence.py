@@ -104,7 +104,7 @@ def _describe(level: Level, shorter: Array, out: Array) -> None:
     out[0], out[1], out[2] = level.adjusted, level.count, shorter
     np.log(out[:3], out=out[:3])
     rows = np.zeros((4, len(level.token)), np.float32)
-    context = np.require(level.context, requirements="CW")  # a stem's is a broadcast, which would compile apart
+    context = np.require(level.context, None, ["C", "W"])  # a stem's is a broadcast, which would compile apart
     _add_rows(context, level.adjusted, shorter, out[2], rows)
     rows[3] /= rows[0]
     np.log(rows[:3], out=rows[:3])
