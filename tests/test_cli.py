@@ -15,7 +15,7 @@ LOADED = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=s
 def test_help_imports_nothing_heavy(arguments, shell):
     result = shell(*arguments, before=LOADED)
     assert result.code == 0 and "Usage" in result.out
-    assert "typer" in result.err.split() and {"numba", "numpy"}.isdisjoint(result.err.split())
+    assert "click" in result.err.split() and {"numba", "numpy"}.isdisjoint(result.err.split())
 
 
 def test_version(cli):

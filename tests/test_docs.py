@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import typer
 
 import gradgram as gg
 from gradgram.cli.app import app
@@ -118,7 +117,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_names_every_command_option_method_and_key(folder, cli):
-    commands = typer.main.get_command(app).commands
+    commands = app.commands
     names = [f"gradgram {name}" for name in commands] + [f"gg.{name}" for name in dir(gg) if name.islower()]
     names += [flag for command in commands.values() for part in command.params for flag in part.opts if flag[0] == "-"]
     names += [f"`{name}" for name in vars(gg.Model) if not name.startswith("_")]

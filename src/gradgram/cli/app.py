@@ -1,41 +1,37 @@
 """The list of commands."""
 
-from typing import Annotated
-
-import typer
+import click
 
 import gradgram
 from gradgram.cli import count, lesson, mix, models, report, score, status, train
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        print("gradgram", gradgram.__version__)
-        raise typer.Exit
+@click.group(
+    cls=_InOrder,
+    commands=[
+        lesson.lesson,
+        train.train,
+        count.count,
+        score.score,
+        models.predict,
+        models.sample,
+        mix.mix,
+        models.convert,
+        report.report,
+        models.info,
+    ],
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
+@click.version_option(gradgram.__version__, message="%(prog)s %(version)s")
+def app() -> None:
+    """N-gram language models, learned by gradient descent or counted. Start with `gradgram lesson`.
 
-
-@app.callback(context_settings={"help_option_names": ["--help", "-h"]})
-def _start(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """N-gram language models, learned by gradient descent or counted. Start with `gradgram lesson`."""
+    FILES are text, JSONL or Parquet files, compressed or not, or folders or globs; - is standard input.
+    A MODEL is a .gg or ARPA file.
+    """
     status.watch()
-
-
-for command in (
-    lesson.lesson,
-    train.train,
-    count.count,
-    score.score,
-    models.predict,
-    models.sample,
-    mix.mix,
-    models.convert,
-    report.report,
-    models.info,
-):
-    app.command()(command)

@@ -1,31 +1,37 @@
 """`gradgram count`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import gradgram as gg
 from gradgram.cli import show, status
 from gradgram.cli.models import show_info
-from gradgram.cli.parameters import FilesArgument, JsonOption, OutputOption, ValidOption, reads_text, takes
+from gradgram.cli.parameters import (
+    file_option,
+    files_argument,
+    json_option,
+    output_option,
+    takes,
+    valid_option,
+)
 from gradgram.cli.score import show_score
-from gradgram.options import Counting, Resources
+from gradgram.options import Counting, Reading, Resources
 
 
-@takes(Resources, panel="Resources")
-@reads_text
+@click.command()
+@files_argument
+@output_option
 @takes(Counting)
-def count(
-    files: FilesArgument,
-    output: OutputOption = None,
-    valid: ValidOption = None,
-    tune: Annotated[Path | None, typer.Option(metavar="FILE", help="Text to fit learned smoothing on.")] = None,
-    json: JsonOption = False,
-    **options: Any,
-) -> None:
+@valid_option
+@file_option("--tune", help="Text to fit learned smoothing on.")
+@json_option
+@takes(Reading)
+@takes(Resources)
+def count(files: tuple[str, ...], output: Path | None, valid: Path | None, json: bool, **options: Any) -> None:
     """Build a model by counting n-grams and smoothing the counts."""
-    model = gg.count(files, valid=valid, tune=tune, output=output, **options)
+    model = gg.count(files, valid=valid, output=output, **options)
     score = model.score(valid) if valid else None
     if json:
         show.as_json(model.info() | {"valid": score and score.as_dict()})

@@ -3,12 +3,15 @@
 import sys
 import textwrap
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from gradgram.cli import show
-from gradgram.cli.parameters import JsonOption
+from gradgram.cli.parameters import (
+    file_option,
+    json_option,
+    report_option,
+)
 from gradgram.lesson.parts import Heading, Parts, Quote, Table
 
 _WIDTH = 79
@@ -34,14 +37,12 @@ def _show(parts: Parts) -> None:
             print(_wrapped(part, rest="  " * part.startswith("- ")))
 
 
-def lesson(
-    corpus: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the toy corpus to this file.")] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="PAGE", help="Write an HTML page that replays the run.")
-    ] = None,
-    json: JsonOption = False,
-) -> None:
-    """Watch a bigram model learn a toy language, with exercises and their answers."""
+@click.command()
+@file_option("--corpus", help="Write the toy corpus to this file.")
+@report_option
+@json_option
+def lesson(corpus: Path | None, report: Path | None, json: bool) -> None:
+    """Watch a bigram model learn a toy language, with exercises."""
     from gradgram.lesson.figures import Lesson
     from gradgram.lesson.practice import practice
     from gradgram.lesson.story import story

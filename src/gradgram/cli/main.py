@@ -7,6 +7,8 @@ import os
 import signal
 import sys
 
+import click
+
 from gradgram.cli import status
 from gradgram.cli.app import app
 from gradgram.errors import GradgramError
@@ -15,10 +17,10 @@ from gradgram.errors import GradgramError
 def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
     try:
-        code = app(arguments or ["--help"], prog_name="gradgram", standalone_mode=False)
+        code = app.main(arguments or ["--help"], "gradgram", standalone_mode=False)
         sys.stdout.flush()
         return int(code or 0)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, click.Abort):
         return 130
     except BrokenPipeError:
         return 1
@@ -28,10 +30,8 @@ def run(arguments: list[str]) -> int:
         message, code = "Out of memory. Lower --memory or --order, or use --min-count.", 1
     except OSError as error:
         message, code = f"{error.filename or 'Input or output'} failed: {error.strerror or error}.", 1
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # Typer does not export the class of its usage errors
-            raise
-        command = getattr(getattr(error, "ctx", None), "command_path", "gradgram")
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "gradgram"
         message, code = f"{error.format_message().rstrip('.')}. See `{command} --help`.", 2
     status.say("error: " + " ".join(message.split("\n")))
     return int(code)

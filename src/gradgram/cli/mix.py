@@ -2,14 +2,23 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import gradgram as gg
 from gradgram.cli import show, status
 from gradgram.cli.models import show_info
-from gradgram.cli.parameters import JsonOption, OutputOption, ValidOption, given, opens_model, takes
+from gradgram.cli.parameters import (
+    PATH,
+    file_option,
+    given,
+    json_option,
+    opens_model,
+    output_option,
+    takes,
+    valid_option,
+)
 from gradgram.options import Resources
 
 
@@ -17,7 +26,7 @@ def _flattered(found: dict[str, Any]) -> bool:
     return any(own["unknown"] > found["unknown"] and own["loss"] < found["merged"] for own in found["models"])
 
 
-def _show_losses(names: list[Path], weights: list[float], losses: dict[str, dict[str, Any]]) -> None:
+def _show_losses(names: tuple[Path, ...], weights: list[float], losses: dict[str, dict[str, Any]]) -> None:
     head, labels = ["model", "weight"], [*map(str, names), "exact mixture", "merged table"]
     columns = [labels, [*(f"{weight:.4f}" for weight in weights), "", ""]]
     for text, found in losses.items():
@@ -30,21 +39,18 @@ def _show_losses(names: list[Path], weights: list[float], losses: dict[str, dict
     show.table(head, rows if losses else rows[:-2], "l" + "r" * (len(head) - 1))
 
 
-@takes(Resources, "threads", "memory", "work_dir", panel="Resources")
+@click.command()
+@click.argument("models", nargs=-1, required=True, type=PATH)
+@output_option
+@click.option("--weights", metavar="0.7,0.3", help="One for each model. By default they are equal.")
+@file_option("--tune", help="Text to fit the weights on.")
+@valid_option
+@json_option
 @opens_model
-def mix(
-    models: Annotated[list[Path], typer.Argument(help="Two or more .gg or ARPA files.")],
-    output: OutputOption = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="0.7,0.3", help="One for each model. By default they are equal.")
-    ] = None,
-    tune: Annotated[Path | None, typer.Option(metavar="FILE", help="Text to fit the weights on.")] = None,
-    valid: ValidOption = None,
-    json: JsonOption = False,
-    **options: Any,
-) -> None:
-    """Interpolate models into one, with weights that are given or fitted."""
-    model = gg.mix(models, weights=weights, tune=tune, valid=valid, output=output, **given(options))
+@takes(Resources, "threads", "memory", "work_dir")
+def mix(models: tuple[Path, ...], output: Path | None, json: bool, **options: Any) -> None:
+    """Interpolate models into one, with given or fitted weights."""
+    model = gg.mix(models, output=output, **given(options))
     shares, losses = model.table.about["weights"], model.table.about.get("losses", {})
     if json:
         show.as_json(model.info() | {"weights": shares, "tune": losses.get("tune"), "valid": losses.get("valid")})

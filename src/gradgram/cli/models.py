@@ -2,25 +2,32 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import gradgram as gg
 from gradgram.cli import show
-from gradgram.cli.parameters import JsonOption, ModelArgument, given, opens_model, takes
+from gradgram.cli.parameters import (
+    PATH,
+    file_option,
+    given,
+    json_option,
+    model_argument,
+    opens_model,
+    takes,
+)
 from gradgram.options import Resources, Sampling, take
 
 
+@click.command()
+@model_argument
+@click.argument("context", default="")
+@click.option("--top", default=5, show_default=True, help="How many tokens to list; 0 lists them all.")
+@json_option
 @opens_model
-def predict(
-    model: ModelArgument,
-    context: Annotated[str, typer.Argument(help="The text so far, from the start of a line.")] = "",
-    top: Annotated[int, typer.Option(help="How many tokens to list; 0 lists them all.")] = 5,
-    json: JsonOption = False,
-    **options: Any,
-) -> None:
-    """List the likeliest next tokens."""
+def predict(model: Path, context: str, top: int, json: bool, **options: Any) -> None:
+    """List the likeliest tokens after CONTEXT, the start of a line."""
     predictions = gg.load(model, **given(options)).predict(context, top)
     if json:
         show.as_json([prediction._asdict() for prediction in predictions])
@@ -28,18 +35,15 @@ def predict(
         show.table(("probability", "token"), [(f"{p:#.4g}", show.token(token)) for token, p in predictions], "rl")
 
 
-@takes(Resources, "threads", panel="Resources")
-@opens_model
+@click.command()
+@model_argument
+@click.option("-n", default=1, show_default=True, help="How many samples.")
 @takes(Sampling)
-def sample(
-    model: ModelArgument,
-    n: Annotated[int, typer.Option("-n", help="How many samples.")] = 1,
-    unlike: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="Reject copies of this text's lines and long runs.")
-    ] = None,
-    json: JsonOption = False,
-    **options: Any,
-) -> None:
+@file_option("--unlike", multiple=True, help="Reject copies of this text's lines and long runs.")
+@json_option
+@opens_model
+@takes(Resources, "threads")
+def sample(model: Path, n: int, unlike: tuple[Path, ...], json: bool, **options: Any) -> None:
     """Generate new text."""
     sampling = take(Sampling, options) | take(Resources, options)
     texts = gg.load(model, **given(options)).sample_each(n, unlike=unlike or None, **sampling)
@@ -49,14 +53,13 @@ def sample(
         sys.stdout.writelines(show.printable(text) + "\n" for text in texts)
 
 
-@takes(Resources, "threads", "memory", "work_dir", panel="Resources")
+@click.command()
+@model_argument
+@click.argument("output", type=PATH)
 @opens_model
-def convert(
-    model: ModelArgument,
-    output: Annotated[Path, typer.Argument(help="The .gg, .arpa or .arpa.gz file to write.")],
-    **options: Any,
-) -> None:
-    """Convert a model to or from ARPA."""
+@takes(Resources, "threads", "memory", "work_dir")
+def convert(model: Path, output: Path, **options: Any) -> None:
+    """Convert a model to or from ARPA. OUTPUT ends in .gg, .arpa or .arpa.gz."""
     from gradgram.formats.files import is_arpa
 
     is_arpa(output)  # a bad name is refused before the work, not after it
@@ -84,11 +87,11 @@ def show_info(model: "gg.Model") -> None:
     show.facts(rows)
 
 
-def info(
-    model: ModelArgument,
-    verify: Annotated[bool, typer.Option("--verify", help="Check every byte of a large .gg file.")] = False,
-    json: JsonOption = False,
-) -> None:
+@click.command()
+@model_argument
+@click.option("--verify", is_flag=True, help="Check every byte of a large .gg file.")
+@json_option
+def info(model: Path, verify: bool, json: bool) -> None:
     """Describe a model: its order, its size, and how it reads text."""
     loaded = gg.load(model, verify=verify)
     show.as_json(loaded.info()) if json else show_info(loaded)

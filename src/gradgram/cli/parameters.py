@@ -1,67 +1,63 @@
 """Turn the fields of the option dataclasses into command-line options, and name the arguments that commands share."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
-import typer
+import click
 
 from gradgram.options import Reading
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Command = TypeVar("Command", bound=Callable[..., Any])
 
-FilesArgument = Annotated[
-    list[str], typer.Argument(help="Text, JSONL or Parquet files, folders or globs; - is standard input.")
-]
-ModelArgument = Annotated[Path, typer.Argument(help="A .gg or ARPA file.")]
-OutputOption = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model as .gg, .arpa or .arpa.gz.")
-]
-ValidOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out text. It is only ever scored.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+PATH = click.Path(path_type=Path, readable=False)  # the library says what is wrong with a file
 
 
-def _parameter(field: dataclasses.Field[Any], panel: str | None, overriding: bool) -> inspect.Parameter:
-    kind: Any = field.type
-    if kind is Any or str in get_args(kind):
-        kind = str | None  # Python also takes a richer type for this
-    name, metavar = "--" + field.name.replace("_", "-"), field.metadata["metavar"]
-    declared = typer.Option(name, help=field.metadata["help"], metavar=metavar, rich_help_panel=panel)
-    annotation = Annotated[kind | None, declared]
-    default = None if overriding else field.default
-    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+def file_option(*names: str, help: str, metavar: str = "FILE", **more: Any) -> Callable[[Command], Command]:
+    return click.option(*names, type=PATH, metavar=metavar, help=help, **more)
 
 
-def takes(kind: type, *only: str, panel: str | None = None, overriding: bool = False) -> Callable[[Command], Command]:
-    """Give a command an option for each field of `kind`, or `only` for some. They arrive in its `**options`.
+files_argument = click.argument("files", nargs=-1, required=True)
+model_argument = click.argument("model", type=PATH)
+output_option = file_option("--output", "-o", metavar="MODEL", help="Save the model as .gg, .arpa or .arpa.gz.")
+valid_option = file_option("--valid", help="Held-out text. It is only ever scored.")
+report_option = file_option("--report", metavar="PAGE", help="Write an HTML page that replays the run.")
+json_option = click.option("--json", is_flag=True, help="Print the result as JSON.")
 
-    An `overriding` option has no default, and arrives as None unless it is given.
+
+def _option(field: dataclasses.Field[Any], overriding: bool, repeatable: bool) -> Callable[[Command], Command]:
+    kinds, description = get_args(field.type) or (field.type,), field.metadata["help"]
+    kind: Any = next((kind for kind in (str, bool, int, float) if kind in kinds), str)  # Python also takes richer types
+    if get_origin(field.type) is Literal:
+        kind = click.Choice(kinds)
+    more: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind, "metavar": field.metadata["metavar"]}
+    if repeatable:
+        more, description = more | {"multiple": True}, description + " Repeat it to compare runs."
+    elif overriding:
+        more |= {"default": None}
+        description += " By default, as the model's." * (field.name != "encoding")
+    else:
+        more |= {"default": field.default, "show_default": True}
+    return click.option("--" + field.name.replace("_", "-"), help=description, **more)
+
+
+def takes(kind: type, *only: str, overriding: bool = False, repeatable: bool = False) -> Callable[[Command], Command]:
+    """Give a command an option for each field of `kind`, or `only` for some.
+
+    An `overriding` option arrives as None unless it is given, and a `repeatable` one as a tuple.
     """
 
     def decorate(command: Command) -> Command:
-        own = [part for part in inspect.signature(command).parameters.values() if part.kind != part.VAR_KEYWORD]
-        fields = [field for field in dataclasses.fields(kind) if not only or field.name in only]
-        parameters = own + [_parameter(field, panel, overriding) for field in fields]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {part.name: part.annotation for part in parameters}
+        for field in reversed(dataclasses.fields(kind)):
+            if not only or field.name in only:
+                command = _option(field, overriding, repeatable)(command)
         return command
 
     return decorate
 
 
-reads_text = takes(Reading, panel="Text")
-opens_model = takes(
-    Reading,
-    "tokens",
-    "unit",
-    "lowercase",
-    "field",
-    "encoding",
-    panel="Text (by default, as the model's)",
-    overriding=True,
-)
+opens_model = takes(Reading, "tokens", "unit", "lowercase", "field", "encoding", overriding=True)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,19 @@
 """`gradgram report`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import gradgram as gg
 from gradgram.cli import status
-from gradgram.cli.parameters import ModelArgument, ValidOption, given, opens_model
+from gradgram.cli.parameters import (
+    file_option,
+    given,
+    model_argument,
+    opens_model,
+    valid_option,
+)
 
 
 def write(subject: "gg.Run | gg.Model", page: Path, **options: Any) -> None:
@@ -15,13 +21,12 @@ def write(subject: "gg.Run | gg.Model", page: Path, **options: Any) -> None:
     status.say(f"Wrote {page}. Open it in a browser.")
 
 
+@click.command()
+@model_argument
+@file_option("--output", "-o", metavar="PAGE", required=True, help="The HTML file to write.")
+@valid_option
 @opens_model
-def report(
-    model: ModelArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")],
-    valid: ValidOption = None,
-    **options: Any,
-) -> None:
+def report(model: Path, output: Path, valid: Path | None, **options: Any) -> None:
     """Look inside any model, on one page that works offline."""
     from gradgram.report import require
 

@@ -2,13 +2,20 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import gradgram as gg
 from gradgram.cli import show, status
-from gradgram.cli.parameters import FilesArgument, JsonOption, ModelArgument, given, opens_model, takes
+from gradgram.cli.parameters import (
+    files_argument,
+    given,
+    json_option,
+    model_argument,
+    opens_model,
+    takes,
+)
 from gradgram.errors import GradgramError
 from gradgram.options import Resources, take
 
@@ -28,17 +35,16 @@ def show_score(score: "gg.Score") -> None:
     show.facts(rows)
 
 
-@takes(Resources, panel="Resources")
+@click.command()
+@model_argument
+@files_argument
+@click.option("--each", is_flag=True, help="Print a JSON line for each line or record, in order.")
+@click.option("--explain", is_flag=True, help="Print a row for each token.")
+@json_option
 @opens_model
-def score(
-    model: ModelArgument,
-    files: FilesArgument,
-    each: Annotated[bool, typer.Option("--each", help="Print a JSON line for each line or record, in order.")] = False,
-    explain: Annotated[bool, typer.Option("--explain", help="Print a row for each token.")] = False,
-    json: JsonOption = False,
-    **options: Any,
-) -> None:
-    """Measure how well a model predicts some text: its loss and perplexity."""
+@takes(Resources)
+def score(model: Path, files: tuple[str, ...], each: bool, explain: bool, json: bool, **options: Any) -> None:
+    """Measure a model's loss and perplexity on some text."""
     resources, paths = take(Resources, options), list(map(Path, files))
     if each and explain:
         raise GradgramError("--each and --explain print different rows. Choose one.")

@@ -3,16 +3,23 @@
 import sys
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import gradgram as gg
 from gradgram.cli import show, status
-from gradgram.cli.parameters import FilesArgument, JsonOption, OutputOption, ValidOption, reads_text, takes
+from gradgram.cli.parameters import (
+    files_argument,
+    json_option,
+    output_option,
+    report_option,
+    takes,
+    valid_option,
+)
 from gradgram.cli.report import write as write_report
 from gradgram.errors import GradgramError
-from gradgram.options import Descent, Resources
+from gradgram.options import Descent, Reading, Resources
 
 _COMPARED = ("lr", "weight_decay", "init_scale")
 _SHOWN_STEPS = (0, 1, 10, 50, 100, 200, 500, 1000, 3000, 10_000, 100_000)
@@ -96,35 +103,23 @@ def _show_comparison(runs: "list[gg.Run]") -> None:
     show.table(("lr", "weight decay", "init scale", "steps", "start", "training", "held out", ""), rows, "rrrrrrrl")
 
 
-def _repeatable(name: str) -> Any:
-    return typer.Option(help=Descent.__dataclass_fields__[name].metadata["help"] + " Repeat it to compare runs.")
-
-
-@takes(Resources, "threads", "memory", "work_dir", panel="Resources")
-@reads_text
+@click.command()
+@files_argument
+@output_option
 @takes(Descent, "order", "optimizer", "steps", "seed")
+@takes(Descent, *_COMPARED, repeatable=True)
+@valid_option
+@report_option
+@json_option
+@takes(Reading)
+@takes(Resources, "threads", "memory", "work_dir")
 def train(
-    files: FilesArgument,
-    output: OutputOption = None,
-    lr: Annotated[list[float] | None, _repeatable("lr")] = None,
-    weight_decay: Annotated[list[float] | None, _repeatable("weight_decay")] = None,
-    init_scale: Annotated[list[float] | None, _repeatable("init_scale")] = None,
-    valid: ValidOption = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="PAGE", help="Write an HTML page that replays the run.")
-    ] = None,
-    json: JsonOption = False,
-    **options: Any,
+    files: tuple[str, ...], output: Path | None, valid: Path | None, report: Path | None, json: bool, **options: Any
 ) -> None:
-    """Learn a table by gradient descent, and compare it with the counted one."""
+    """Learn a table by gradient descent, and compare it with counting."""
     from gradgram.formats.files import is_arpa
 
-    grid = product(
-        *(
-            values or [getattr(Descent, name)]
-            for name, values in zip(_COMPARED, (lr, weight_decay, init_scale), strict=True)
-        )
-    )
+    grid = product(*(options.pop(name) or [getattr(Descent, name)] for name in _COMPARED))
     settings: list[dict[str, Any]] = [dict(zip(_COMPARED, values, strict=True)) for values in grid]
     first, *others = settings
     for setting in settings:  # bad options and names are refused before the work, not after it
