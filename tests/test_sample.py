@@ -46,7 +46,7 @@ def model(request, tmp_path_factory):
 def allowed(model, context, may_stop, temperature=1, top_k=None, top_p=1):
     """The next token's distribution under the controls, by their definitions."""
     weights = dict(zip(model.vocabulary, model.distribution(context) ** (1 / temperature), strict=True))
-    ranked = [token for token in sorted(weights, key=weights.get, reverse=True) if weights[token]]
+    ranked = sorted(filter(weights.get, weights), key=lambda token: -np.float32(weights[token]))  # ties go by id
     ranked = [token for token in ranked if token != "<unk>" and (may_stop or token != "</s>")][:top_k]
     shares = np.array([weights[token] for token in ranked]) / sum(weights[token] for token in ranked)
     kept = shares[shares.cumsum() - shares < top_p]

@@ -107,6 +107,7 @@ class _Job:
 
 def _likeliest(weights: Array, top: int) -> Array:
     """The indices of the `top` largest weights, in order of index. Ties go to the lower index."""
+    weights = (weights / weights.max()).astype(np.float32)  # equals that came by different rows differ in a last bit
     floor = np.partition(weights, -top)[-top]
     above = np.flatnonzero(weights > floor)
     return np.sort(np.append(above, np.flatnonzero(weights == floor)[: top - len(above)]))
