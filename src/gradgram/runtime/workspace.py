@@ -113,10 +113,13 @@ class Workspace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        dropped = (
+            error is GeneratorExit
+        )  # the collector may be doing that inside any thread, where a wait could deadlock
         try:
             for pool in (self._pool, self._workers)[: 1 + self.remote]:
-                pool.executor.shutdown(cancel_futures=True)
+                pool.executor.shutdown(wait=not dropped, cancel_futures=True)
         finally:
             shutil.rmtree(self.store.folder, ignore_errors=True)
 
