@@ -143,6 +143,13 @@ def test_a_fit_that_does_not_help_keeps_kneser_ney(cli, write, tmp_path, monkeyp
     assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(TEXT)))
 
 
+def test_a_text_that_is_given_twice_keeps_kneser_ney_unless_it_is_tuned(cli, write):
+    twice = "count", write(TEXT), write(TEXT), "--smoothing", "learned", "--json"
+    result = cli(*twice)
+    assert result.json["about"]["method"] == "kneser-ney" and "Remove the duplicates" in result.err
+    assert cli(*twice, "--tune", write(HELD_OUT, "fresh.txt")).json["about"]["method"] == "learned"
+
+
 def test_a_fit_that_needs_too_much_memory_is_refused(cli, write):
     error = cli("count", write(TEXT * 30), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
     assert "Learned smoothing needs" in error and "--memory" in error

@@ -32,9 +32,9 @@ from gradgram.options import Counting, Reading, Resources
 def count(files: tuple[str, ...], output: Path | None, valid: Path | None, json: bool, **options: Any) -> None:
     """Build a model by counting n-grams and smoothing the counts."""
     model = gg.count(files, valid=valid, output=output, **options)
-    score = model.score(valid) if valid else None
+    score = model.table.about.get("valid")
     if json:
-        show.as_json(model.info() | {"valid": score and score.as_dict()})
+        show.as_json(model.info() | {"valid": score})
     else:
         show_info(model)
         if score:

@@ -2,58 +2,56 @@
 
 import sys
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import orjson
 
 from gradgram.cli import show
 from gradgram.model.explain import Columns
-from gradgram.model.records import filled, json_numbers
 from gradgram.runtime.kernels import Array
-
-_WHOLE = np.array([b"%4d." % number for number in range(10_000)])
-_THOUSANDTHS = np.array([b"%03d" % number for number in range(1000)])
-_MANTISSAS = np.array([b"%9.2f" % (number / 100) for number in range(1000)])
-_EXPONENTS = np.array([b"e%+03d" % number for number in range(-99, 100)])
-_ORDERS = np.array([b"%7d  " % number for number in range(256)])
+from gradgram.text.columns import chosen, joined, of_bytes, of_numbers
+from gradgram.text.spans import Spans
 
 
-def _figures(columns: Columns) -> list[bytes]:
-    """Each row's surprise, probability and order, put together from tables of their digits."""
-    usual = (columns.surprise >= 0) & (columns.surprise < 225)
-    surprise = np.where(usual, columns.surprise, 0)
-    whole, thousandths = np.divmod(np.rint(surprise * 1000).astype(int), 1000)
-    exponent = np.floor(np.log10(np.exp(-surprise) * 1.0005))  # 9.996 rounds to 1.00, with one more in the exponent
-    mantissa = np.rint(np.exp(-surprise) / 10**exponent * 100).astype(int).clip(100, 999)
-    parts: list[Array] = [_WHOLE[whole], _THOUSANDTHS[thousandths], _MANTISSAS[mantissa]]
-    parts += [_EXPONENTS[exponent.astype(int) + 99], _ORDERS[columns.order]]
-    joined = np.concatenate([part[:, None].view(np.uint8) for part in parts], axis=1)
-    figures: list[bytes] = joined.view(f"S{joined.shape[1]}").ravel().tolist()
-    for row in np.flatnonzero(~usual).tolist():
-        figures[row] = b"%8.3f%13.2e%7d  " % (
-            columns.surprise[row],
-            _probability(columns.surprise[row]),
-            columns.order[row],
-        )
-    return figures
+@cache
+def _printed(template: bytes, size: int) -> Spans:
+    return of_bytes([template % number for number in range(size)])
 
 
-def _probability(surprise: Array) -> Array:
-    probability: Array = np.exp(np.minimum(-surprise, 709))
-    return probability
+def _formatted(template: bytes, values: Array) -> Spans:
+    """A column of values, each of which is formatted only once."""
+    if values.dtype.kind != "f":
+        return chosen(_printed(template, 1000), values)
+    distinct, rows = np.unique(values, return_inverse=True)
+    return chosen(of_bytes([template % value for value in distinct.tolist()]), rows)
+
+
+def _text(columns: Columns, probability: Array) -> list[Spans | bytes]:
+    names = [(name if name.isalnum() else show.token(name)).encode() for name in columns.names]
+    flags = chosen(of_bytes([b"\n", b"  (unknown)\n"]), np.array(columns.unknown, int)[columns.name])
+    last = [_formatted(b"%7d  ", columns.order), chosen(of_bytes(names), columns.name), flags]
+    if not np.all((columns.surprise >= 0) & (columns.surprise < 700)):  # past what the tables of digits hold
+        return [_formatted(b"%8.3f", columns.surprise), _formatted(b"%13.2e", probability), *last]
+    whole, thousandths = np.divmod(np.rint(columns.surprise * 1000).astype(int), 1000)
+    zeros = -np.floor(np.log10(probability * 1.0005))  # 9.996 rounds to 1.00, with one zero less
+    units, hundredths = np.divmod(np.rint(probability * 10 ** (zeros + 2)).astype(int).clip(100, 999), 100)
+    parts = {b"%4d.": whole, b"%03d": thousandths, b"%6d.": units, b"%02de": hundredths, b"-%02d": zeros.astype(int)}
+    return [*(_formatted(template, values) for template, values in parts.items()), *last]
+
+
+def _json(columns: Columns, probability: Array) -> list[Spans | bytes]:
+    flags = chosen(of_bytes([b"false}\n", b"true}\n"]), np.array(columns.unknown, int)[columns.name])
+    fields: list[Spans | bytes] = [b'{"token":', chosen(of_bytes(list(map(orjson.dumps, columns.names))), columns.name)]
+    for name, values in ((b"surprise", columns.surprise), (b"probability", probability), (b"order", columns.order)):
+        fields += [b',"%b":' % name, of_numbers(values)]
+    return [*fields, b',"unknown":', flags]
 
 
 def print_rows(runs: Iterable[Columns], json: bool) -> None:
     if not json:
         print(show.emphasised("surprise  probability  order  token"), flush=True)
-    for columns in (columns for columns in runs if len(columns.name)):
-        distinct = zip(columns.names, columns.unknown, strict=True)
-        if json:
-            names = [orjson.dumps({"token": name, "unknown": unknown})[:-1] for name, unknown in distinct]
-            figures = map(json_numbers, (columns.surprise, _probability(columns.surprise), columns.order))
-            template = b'%b,"surprise":%b,"probability":%b,"order":%b}\n'
-            text = filled(template, [np.array(names, object)[columns.name].tolist(), *figures])
-        else:
-            names = [(show.token(name) + "  (unknown)" * unknown).encode() for name, unknown in distinct]
-            text = filled(b"%b%b\n", [_figures(columns), np.array(names, object)[columns.name].tolist()])
-        sys.stdout.buffer.write(text)
+    for columns in runs:
+        if len(columns.name):
+            probability = np.exp(np.minimum(-columns.surprise, 709))
+            sys.stdout.buffer.write(joined((_json if json else _text)(columns, probability)))

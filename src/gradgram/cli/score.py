@@ -20,18 +20,19 @@ from gradgram.errors import GradgramError
 from gradgram.options import Resources, take
 
 
-def show_score(score: "gg.Score") -> None:
+def show_score(score: dict[str, Any]) -> None:
+    """`score` is a `Score.as_dict()`."""
     rows = [
-        ("tokens", f"{score.tokens:,}"),
-        ("unknown", f"{score.unknown:,} ({score.unknown_rate or 0:.2%})"),
-        ("loss", f"{show.number(score.loss, 6)} nats per token"),
-        ("perplexity", show.number(score.perplexity)),
+        ("tokens", f"{score['tokens']:,}"),
+        ("unknown", f"{score['unknown']:,} ({score['unknown_rate'] or 0:.2%})"),
+        ("loss", f"{show.number(score['loss'], 6)} nats per token"),
+        ("perplexity", show.number(score["perplexity"])),
     ]
-    if score.unknown:
-        known = f"loss {show.number(score.known_loss, 6)}, perplexity {show.number(score.known_perplexity)}"
+    if score["unknown"]:
+        known = f"loss {show.number(score['known_loss'], 6)}, perplexity {show.number(score['known_perplexity'])}"
         rows.append(("without unknown", known))
-    if score.bits_per_byte is not None:
-        rows.append(("bits per byte", show.number(score.bits_per_byte, 4)))
+    if score["bits_per_byte"] is not None:
+        rows.append(("bits per byte", show.number(score["bits_per_byte"], 4)))
     show.facts(rows)
 
 
@@ -62,4 +63,4 @@ def score(model: Path, files: tuple[str, ...], each: bool, explain: bool, json: 
         result = loaded.score(paths, threads=resources["threads"])
         if not result.tokens:
             raise GradgramError(f"There is no text to score in {', '.join(files[:3])}. Give some that has words.")
-        show.as_json(result.as_dict()) if json else show_score(result)
+        (show.as_json if json else show_score)(result.as_dict())

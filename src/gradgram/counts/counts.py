@@ -42,9 +42,9 @@ def _survey(job: tuple[Shard, bool]) -> tuple[_Share, Array]:
     return _Share(first.word.copy(), first.count.copy(), first.adjusted), tallies
 
 
-def deal(corpus: Corpus, order: int, work: Workspace, like: Shards | None = None) -> Shards:
+def deal(corpus: Corpus, order: int, work: Workspace) -> Shards:
     batches = stretches(corpus, order, batch_size(len(corpus), order, work))
-    return Shards(batches, len(corpus), order, len(corpus.vocabulary), work, like)
+    return Shards(batches, len(corpus), order, len(corpus.vocabulary), work)
 
 
 class Counts:
@@ -93,10 +93,6 @@ class Counts:
     @property
     def ngrams(self) -> int:
         return int(self.tallies.sum())
-
-    def beside(self, other: Corpus) -> Shards:
-        """The windows of another text in the same vocabulary, dealt out by the same plan, for `locate`."""
-        return deal(other, self.order, self.work, like=self.shards)
 
 
 def levels_under(shard: Shard, stem_words: Array) -> list[Level]:

@@ -90,14 +90,3 @@ def search(keys: Array, wanted: Array) -> Array:
     """The index of each wanted key among sorted keys, or -1."""
     at = keys.searchsorted(wanted)
     return np.where(np.append(keys, -1)[at] == wanted, at, -1)
-
-
-def locate(levels: list[Level], windows: Array, order: int) -> list[tuple[Array, Array]]:
-    """For other windows of the same shard, such as held-out ones: their context and n-gram in each level, or -1."""
-    found = []
-    context, word = np.zeros(len(windows), np.int64), windows[:, order - 1]
-    for index, level in enumerate(levels):
-        if index:
-            context = search(level.parent << 32 | level.token, context << 32 | windows[:, level.depth - 1])
-        found.append((context, search(level.context << 32 | level.word, context << 32 | word)))
-    return found

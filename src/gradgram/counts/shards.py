@@ -16,7 +16,7 @@ from gradgram.runtime.kernels import Array, kernel, prefetch
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 
-SHARD_WINDOWS = 1 << 15
+SHARD_WINDOWS = 1 << 16
 MOST_SHARDS = 1024  # past this many, shards grow instead, as far as memory allows
 _SAMPLED = 64  # windows in the sample for each shard
 _LEVEL_BYTES = 160  # the peak for each window and order, from sorting to packing
@@ -77,31 +77,27 @@ class Shard:
 
 
 def batch_size(total: int, order: int, work: Workspace) -> int:
-    """How many windows one task deals out. Large batches make for few, long reads."""
-    return max(min(work.task_bytes // (12 * order + 40), total // max(32, 4 * work.threads)), 4 * SHARD_WINDOWS)
+    """How many windows one task deals out. Small batches reuse their memory; large ones make for few disk reads."""
+    batches = 64 if 4 * order * total < work.store.room else 32
+    return max(min(work.task_bytes // (12 * order + 40), total // max(batches, 4 * work.threads)), 2 * SHARD_WINDOWS)
 
 
 class Shards:
-    """The windows of some batches, dealt out by a plan of their own or by that of `like`."""
+    """The windows of some batches, dealt out by a plan that fits them."""
 
-    def __init__(
-        self, batches: Sequence[Batch], total: int, order: int, size: int, work: Workspace, like: "Shards | None" = None
-    ) -> None:
-        self.order, self.size = order, size
-        if like is None:
-            limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (2 * _LEVEL_BYTES * order))
-            sample = [np.empty((0, order), np.int32)]
-            if total > limit:
-                sample += work.map(partial(_sample, min(_SAMPLED / limit, 0.5), order), batches)
-            self._shards = 0
-            self.root: Stem = self._plan(np.concatenate(sample), (), None, min(_SAMPLED, limit // 2 + 1))
-            self.routes: Routes = self._routes()
-        else:
-            self.root, self.routes = like.root, like.routes
-        self._dealt = list(work.map(partial(_deal, self.routes, work.store), batches, "Sorting"))
+    def __init__(self, batches: Sequence[Batch], total: int, order: int, size: int, work: Workspace) -> None:
+        self.order, self.size, self._shards = order, size, 0
+        limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (2 * _LEVEL_BYTES * order))
+        sample = [np.empty((0, order), np.int32)]
+        if total > limit:
+            sample += work.map(partial(_sample, min(_SAMPLED / limit, 0.5), order), batches)
+        self.root = self._plan(np.concatenate(sample), (), None, min(_SAMPLED, limit // 2 + 1))
+        self.routes = self._routes()
+        dealt = list(work.map(partial(_deal, self.routes, work.store), batches, "Sorting"))
+        self._dealt, self._bounds = [stored for stored, _ in dealt], np.column_stack([bounds for _, bounds in dealt])
 
     def shard(self, stem: Stem, number: int) -> Shard:
-        slices = [(stored, bounds.item(number), bounds.item(number + 1)) for stored, bounds in self._dealt]
+        slices = zip(self._dealt, *self._bounds[number : number + 2].tolist(), strict=True)
         return Shard(stem.depth, self.order, self.size, [piece for piece in slices if piece[1] < piece[2]])
 
     def _new_shard(self) -> int:

@@ -1,6 +1,7 @@
 """`count`: from text to a model, by counting and smoothing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gradgram.counts.counts import Counts
@@ -40,14 +41,17 @@ def _learned(corpus: Corpus, options: Counting, tune: Source | None, output: Pat
     return fitted.model(counts, options.thresholds, output) if fitted else kneser_ney(counts, options, output)
 
 
-def _compare_with_unigram(model: Model, corpus: Corpus, valid: Source, work: Workspace) -> None:
-    _, held_out = corpus.beside(valid, work)
-    loss, unigram = (rival.score(held_out).loss for rival in (model, kneser_ney(Counts(corpus, 1, work), Counting(1))))
-    if loss is not None and unigram is not None and loss > unigram:
-        note(
-            f"On the held-out text this model ({loss:.3f}) loses to a unigram ({unigram:.3f}), which has no memory. "
-            "The default, --smoothing kneser-ney, does better."
-        )
+def _judged(model: Model, corpus: Corpus, held_out: Corpus, work: Workspace) -> Model:
+    """The model, with its score on the held-out text among its facts. Add-k can lose to having no memory at all."""
+    score = model.score(held_out, threads=work.threads)
+    if model.table.about["method"] == "add-k" and model.order > 1 and score.loss is not None:
+        unigram = kneser_ney(Counts(corpus, 1, work), Counting(1)).score(held_out, threads=work.threads).loss or 0
+        if score.loss > unigram:
+            note(
+                f"On the held-out text this model ({score.loss:.3f}) loses to a unigram ({unigram:.3f}), which has "
+                "no memory. The default, --smoothing kneser-ney, does better."
+            )
+    return Model(replace(model.table, about=model.table.about | {"valid": score.as_dict()}))
 
 
 def count(
@@ -64,7 +68,8 @@ def count(
 ) -> Model:
     """Count a `Corpus`, or files, and smooth the counts.
 
-    `valid` is held-out text, whose tokens join a closed vocabulary; `tune` is text to fit learned smoothing on.
+    `valid` is held-out text: its tokens join a closed vocabulary, and `info()["about"]["valid"]` is its score.
+    `tune` is text to fit learned smoothing on.
     With `output`, the model is saved as it is made. The other options are those of `read`, and `threads`, `memory`,
     `work_dir` and `scheduler`, which is a Dask scheduler's address or a `Client`.
     """
@@ -80,14 +85,14 @@ def count(
             sources.expand(other)
     with Workspace(Resources(**take(Resources, options))) as work:
         corpus = as_corpus(source, options, work)
-        if valid is not None and corpus.tokenizer.options.closed_vocab:
-            corpus, _ = corpus.beside(valid, work)
+        if valid is not None:
+            corpus, valid = corpus.beside(valid, work)
         if smoothing == "learned":
             model = _learned(corpus, counting, tune, output, work)
         else:
             model = (add_k if smoothing == "add-k" else kneser_ney)(Counts(corpus, order, work), counting, output)
-        if valid is not None and smoothing == "add-k" and order > 1:
-            _compare_with_unigram(model, corpus, valid, work)
+        if valid is not None:
+            model = _judged(model, corpus, valid, work)
     if orders := model.table.about.get("fallback_orders"):
         named = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
         note(f"The text is too small or too regular to estimate discounts at {named}, so {FALLBACK} stand in there.")

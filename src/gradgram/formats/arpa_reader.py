@@ -50,7 +50,7 @@ class _Spelling(NamedTuple):
     exact_zeros: bool
 
     def listed(self, entries: Entries, length: int, store: Store) -> _Listed:
-        ids = self.ids[self.tokens.ids(entries.tokens)].reshape(-1, length)
+        ids = self.ids.take(self.tokens.ids(entries.tokens)).reshape(-1, length)
         logs, backoffs, count = entries.logs, entries.backoffs, len(ids)
         breaks = entries.breaks
         fault = "" if entries.whole else f"not an entry of {length} tokens with a log10 of 0 or less"

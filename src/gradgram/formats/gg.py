@@ -19,7 +19,7 @@ from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
 
 VERSION = 1
-SMALL = 32 << 20  # a file up to this size is checked whole, and not mapped, whenever it is opened
+SMALL = 4 << 20  # a file up to this size is checked whole, and not mapped, whenever it is opened
 _MAX_HEADER = 100_000_000  # safetensors' own limit
 _ARRAYS = {"vocabulary.offsets": "I64", "vocabulary.slots": "I64", "cells": "I64", "vocabulary.text": "U8"}
 _TYPES: dict[str, np.dtype[Any]] = {"I64": np.dtype("<i8"), "U8": np.dtype("u1")}

@@ -13,7 +13,7 @@ import numpy as np
 from gradgram.model.rows import aim, guided, pick, raised, weigh
 from gradgram.runtime.kernels import Array, inline, kernel, prefetch
 from gradgram.table.cells import home, in_row, tables
-from gradgram.table.lookup import DEPTH, PATH, descend
+from gradgram.table.lookup import BLOCK, DEPTH, PATH, descend
 
 LANES = 48
 # What a lane holds: its sample's number, the new tokens so far, the failed draws, and its next token or -1.
@@ -57,24 +57,24 @@ def _propose(
     """One draw for each lane, from its uniform number in `points`. A draw that is refused leaves the token at -1."""
     size = limits.size
     for index in range(len(lanes)):
-        for level in range(1, paths[DEPTH, index] + 1):
-            prefetch(sums, 2 * (tables(cells, paths[PATH + level, index])[2] >> 3))
+        for level in range(1, paths[DEPTH + index] + 1):
+            prefetch(sums, 2 * (tables(cells, paths[PATH + level * BLOCK + index])[2] >> 3))
     for index in range(len(lanes)):
-        path = paths[PATH : PATH + paths[DEPTH, index] + 1, index]
+        path = paths[PATH + index :: BLOCK][: paths[DEPTH + index] + 1]
         points[index] = _choose_row(cells, size, power, sums, path, points[index], spare, lanes[index])
     for index in range(len(lanes)):
         lanes[index, _PAIR] = guided(cells, lanes[index, _BASE], lanes[index, _SLOTS], lanes[index, _PAIR], sums)
     for index in range(len(lanes)):
         lane = lanes[index]
         lane[TOKEN] = pick(cells, lane[_BASE], lane[_SLOTS], lane[_PAIR], points[index], size, power, sums)
-        for level in range(lane[_LEVEL] + 1, paths[DEPTH, index] + 1):
-            _, _, base, slots = tables(cells, paths[PATH + level, index])
+        for level in range(lane[_LEVEL] + 1, paths[DEPTH + index] + 1):
+            _, _, base, slots = tables(cells, paths[PATH + level * BLOCK + index])
             prefetch(cells, base + home(lane[TOKEN], slots, size))
     for index in range(len(lanes)):
         lane, token = lanes[index], lanes[index, TOKEN]
         refused = (token < 0) | (token == limits.unknown) | (token == limits.stop) & (lane[DRAWN] < limits.shortest)
-        for level in range(lane[_LEVEL] + 1, paths[DEPTH, index] + 1):
-            refused |= in_row(cells, paths[PATH + level, index], max(token, 0), size) >= 0
+        for level in range(lane[_LEVEL] + 1, paths[DEPTH + index] + 1):
+            refused |= in_row(cells, paths[PATH + level * BLOCK + index], max(token, 0), size) >= 0
         lane[TOKEN], lane[FAILED] = token | -int(refused), (lane[FAILED] + 1) * refused
 
 

@@ -13,22 +13,11 @@ from gradgram.formats import gg
 from gradgram.model.score import Scorer
 from gradgram.runtime.kernels import Array
 from gradgram.runtime.workspace import Workspace
-from gradgram.text.sources import Block, Documents, JsonLines
+from gradgram.text import columns
+from gradgram.text.sources import Block, Documents, JsonLines, Prose
+from gradgram.text.spans import Spans
 
 _FIELDS = ("tokens", "unknown", "unknown_rate", "repeated_rate", "loss", "perplexity", "bits_per_byte")
-
-
-def json_numbers(numbers: Array) -> list[bytes]:
-    """Each number as JSON text. NaN and infinity become null."""
-    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-
-
-def filled(template: bytes, columns: list[list[bytes]]) -> bytes:
-    """A template once for each row of some columns, in one step rather than a loop."""
-    fields = columns[0] * len(columns)
-    for index, column in enumerate(columns):
-        fields[index :: len(columns)] = column
-    return template * len(columns[0]) % tuple(fields)
 
 
 def _figures(scorer: Scorer, block: Block) -> list[Array]:
@@ -52,8 +41,18 @@ def _opened(record: dict[str, Any], line: str | None = None) -> bytes:
     return (line or json.dumps(record, ensure_ascii=False, default=str))[:-1].encode("utf-8", "backslashreplace")
 
 
+def _quoted(block: Block) -> list[bytes]:
+    """Each document as a JSON string, or some of them together with NULs between."""
+    if isinstance(block, Prose) and "\x7f" not in block.text:  # JSON leaves that character alone, so it can mark lines
+        return [orjson.dumps(block.text.removesuffix("\n").replace("\n", "\x7f")).replace(b"\x7f", b'"\0"')]
+    try:
+        return list(map(orjson.dumps, block.texts()))
+    except TypeError:  # half a surrogate pair, which only a string from Python can hold
+        return [json.dumps(text).encode() for text in block.texts()]
+
+
 def _lines(scorer: Scorer, block: Block) -> bytes:
-    opening = b"%b"
+    opening = b""
     if isinstance(block, JsonLines):
         records = list(block.records())
         heads = [_opened(record, line) for line, record, _ in records]
@@ -61,16 +60,13 @@ def _lines(scorer: Scorer, block: Block) -> bytes:
     elif isinstance(block, Documents) and block.rows is not None:
         heads = list(map(_opened, block.rows.to_pylist()))
     else:
-        opening = b'{"text":%b'
-        try:
-            heads = list(map(orjson.dumps, block.texts()))
-        except TypeError:  # half a surrogate pair, which only a string from Python can hold
-            heads = [json.dumps(text).encode() for text in block.texts()]
+        opening, heads = b'{"text":', _quoted(block)
     if not heads:
         return b""
-    figures = _figures(scorer, block)
-    template = opening + b"".join(b',"%b":%%b' % name.encode() for name in _FIELDS[: len(figures)]) + b"}\n"
-    return filled(template, [heads, *map(json_numbers, figures)])
+    fields: list[Spans | bytes] = [opening, columns.of_bytes(heads)]
+    for name, figure in zip(_FIELDS, _figures(scorer, block), strict=False):
+        fields += [b',"%b":' % name.encode(), columns.of_numbers(figure)]
+    return columns.joined([*fields, b"}\n"])
 
 
 @lru_cache(maxsize=1)

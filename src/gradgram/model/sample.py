@@ -1,7 +1,7 @@
 """Generate text: the prompt, the controls, and the search for samples that are not copies."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import count
 
@@ -55,13 +55,12 @@ class _Job:
                 return np.array([self._vocabulary.stop]), np.ones(1)
             raise GradgramError("The model allows no token at some point. Lower the length, or use a smoothed model.")
         top = min(options.top_k or len(weights), len(weights)) if options.temperature else 1
-        tokens = _likeliest(weights, top) if top < len(weights) else np.arange(len(weights))
-        weights = (weights[tokens] / weights.max()) ** (1 / (options.temperature or 1))
-        if options.top_p < 1:
-            reach = np.sort(weights)[::-1].cumsum()
-            kept = _likeliest(weights, int(reach.searchsorted(options.top_p * reach[-1])) + 1)
-            tokens, weights = tokens[kept], weights[kept]
-        return tokens, weights.cumsum()
+        tokens = _likeliest(weights, top) if top < len(weights) else None
+        weights = weights if tokens is None else weights[tokens]
+        if options.temperature not in (0, 1):
+            weights = (weights / weights.max()) ** (1 / options.temperature)
+        kept = _nucleus(weights, options.top_p) if options.top_p < 1 else np.arange(len(weights))
+        return kept if tokens is None else tokens[kept], weights[kept].cumsum()
 
     def draw(self, batch: tuple[int, int]) -> Array:
         """The ids of one batch of samples, given its number and size. Each is the prompt, new tokens and `nothing`."""
@@ -105,12 +104,29 @@ class _Job:
         return [prompt + rest for rest in rests]
 
 
+def _contenders(weights: Array, enough: Callable[[Array], bool]) -> Array:
+    """The indices of the weights above a floor that leaves `enough`, which spares sorting a whole vocabulary."""
+    for floor in weights.max() / 16.0 ** np.arange(1, 7):
+        if enough(weights[above := np.flatnonzero(weights >= floor)]):
+            return above
+    return np.arange(len(weights))
+
+
 def _likeliest(weights: Array, top: int) -> Array:
     """The indices of the `top` largest weights, in order of index. Ties go to the lower index."""
-    weights = (weights / weights.max()).astype(np.float32)  # equals that came by different rows differ in a last bit
-    floor = np.partition(weights, -top)[-top]
-    above = np.flatnonzero(weights > floor)
-    return np.sort(np.append(above, np.flatnonzero(weights == floor)[: top - len(above)]))
+    near = _contenders(weights, lambda kept: len(kept) > 2 * top)
+    rounded = (weights[near] / weights.max()).astype(np.float32)  # equals from different rows differ in a last bit
+    floor = np.partition(rounded, -top)[-top]
+    above = near[rounded > floor]
+    return np.sort(np.append(above, near[rounded == floor][: top - len(above)]))
+
+
+def _nucleus(weights: Array, share: float) -> Array:
+    """The indices of the fewest largest weights that reach a share of them all."""
+    wanted = share * weights.sum()
+    near = _contenders(weights, lambda kept: bool(kept.sum() > wanted))
+    reach = np.sort(weights[near])[::-1].cumsum()
+    return near[_likeliest(weights[near], min(int(reach.searchsorted(wanted)) + 1, len(near)))]
 
 
 class Sampler:

@@ -139,9 +139,9 @@ def _score_text(
         spans[3, :count],
         spans[2, :1],
         min(context_only, count),
-        np.empty((PATH + order, BLOCK), np.int64),
+        np.empty(PATH + order * BLOCK, np.int64),
     )
-    look_up((data, spans[0, :count], spans[1, :count]), table, (unknown, size, stop), paths.reshape(-1), ids)
+    look_up((data, spans[0, :count], spans[1, :count]), table, (unknown, size, stop), paths, ids)
     logs, counts, surprises = np.empty(count - first), np.empty((4, 1), np.int64), np.empty((2, 1))
     score_ids(cells, size, ids, first, 1, paths, logs, np.empty(len(logs), np.uint8))
     ends[0] = len(logs)
@@ -230,5 +230,5 @@ class Scorer:
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread. It does not serve subwords."""
         text = self.tokenizer.clean(text.replace("\0", " "))
-        data, kinds = (text + PADDING).encode("utf-8", "replace"), character_kinds(text.isascii())
+        data, kinds = (text + PADDING).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
         return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))

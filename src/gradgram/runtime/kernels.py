@@ -9,12 +9,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 from gradgram.runtime import progress
 
 Array = NDArray[Any]
+_NEWEST_CHECKED = (0, 68)  # Numba's version
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +33,18 @@ class _Compiling(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Compiling())
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba sets up its whole compiler before it loads from its cache, which is a quarter of a small job's time.
+
+    A kernel that allocates nothing needs none of that. This leans on Numba's insides, so it serves only the versions
+    that the tests have been run with; a newer one loads in the usual way.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
@@ -41,11 +55,14 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """A loop over arrays that its caller allocates. Without reference counts it compiles and runs faster."""
-    return _compiled(function, _nrt=False)
+    compiled = _compiled(function, _nrt=False)
+    if numba.version_info.short <= _NEWEST_CHECKED and type(getattr(compiled, "_cache", None)) is FunctionCache:
+        compiled._cache.__class__ = _QuickCache  # type: ignore[attr-defined]
+    return compiled
 
 
 def allocating_kernel(function: Function) -> Function:
-    """A kernel that makes arrays of its own, or takes a random generator."""
+    """A kernel that makes arrays of its own."""
     return _compiled(function)
 
 

@@ -2,49 +2,63 @@
 
 import numpy as np
 
+from gradgram.errors import DamagedModelError
 from gradgram.runtime.kernels import Array, inline, kernel, prefetch
-from gradgram.table.cells import find, follow, home, root, tables, value
+from gradgram.table.cells import find, follow, home, root, slot_counts, value
 from gradgram.table.table import Table
 
-BLOCK = 128
-_ACTIVE, DEPTH, _BASE, _SLOTS, _SLOT, PATH = range(6)  # rows of the scratch array; a path takes one for each order
+BLOCK = 256
+# Where each part of the scratch array starts. A block's positions are its lanes, and those still at work take turns.
+# The first parts have an item for each turn. The last two have one for each lane: a path has one for each order too.
+_LANE, _NODE, _TOKEN, _HEADER, _BASE, _SLOTS, _SLOT, _CELL, DEPTH, PATH = range(0, 10 * BLOCK, BLOCK)
 
 
 @inline
-def _aim(cells: Array, base: int, slots: int, token: int, size: int, scratch: Array, lane: int) -> None:
-    slot = home(token, slots, size)
-    scratch[_BASE, lane], scratch[_SLOTS, lane], scratch[_SLOT, lane] = base, slots, slot
-    prefetch(cells, base + slot)
-    prefetch(cells, base + slot + 7)
+def _search(cells: Array, size: int, turns: int, in_rows: bool, scratch: Array) -> None:
+    """Find each turn's token among its context's children, or in its row."""
+    for turn in range(turns):
+        scratch[_HEADER + turn] = cells[np.uint64(scratch[_NODE + turn])]
+    signs = 0
+    for turn in range(turns):  # the arithmetic has a loop to itself, which compiles to vector instructions
+        (children, row), token = slot_counts(scratch[_HEADER + turn]), scratch[_TOKEN + turn]
+        base = scratch[_NODE + turn] - row
+        signs |= base - children
+        slots = (row if in_rows else children) & token - size - 1 >> 63  # no table holds an id past that of <s>
+        scratch[_BASE + turn], scratch[_SLOTS + turn] = base if in_rows else base - children, slots
+        scratch[_SLOT + turn] = home(token, slots, size)
+    if signs < 0:
+        raise DamagedModelError
+    for turn in range(turns):
+        prefetch(cells, scratch[_BASE + turn] + scratch[_SLOT + turn])
+        prefetch(cells, scratch[_BASE + turn] + scratch[_SLOT + turn] + 7)
+    for turn in range(turns):
+        base, slots, slot = scratch[_BASE + turn], scratch[_SLOTS + turn], scratch[_SLOT + turn]
+        scratch[_CELL + turn] = find(cells, base, slots, slot, scratch[_TOKEN + turn])
+
+
+@inline
+def _before(ids: Array, at: int, size: int) -> int:
+    return ids[np.uint64(at - 1)] if at > 0 else size + 1
 
 
 @inline
 def descend(cells: Array, size: int, ids: Array, first: int, stride: int, lanes: int, scratch: Array) -> None:
     """Find the listed contexts before each of `lanes` positions. The tests add up, rather than branch."""
-    active = 0
-    for index in range(lanes):
-        lane = np.uint64(index)
-        at = first + index * stride
-        scratch[PATH, lane], scratch[DEPTH, lane], scratch[_ACTIVE, np.uint64(active)] = root(cells), 0, index
-        active += (at > 0) & (ids[np.uint64(max(at - 1, 0))] <= size) & (ids[np.uint64(at)] != size)
-    for depth in range(1, len(scratch) - PATH):
-        for turn in range(active):
-            lane = np.uint64(scratch[_ACTIVE, turn])
-            base, slots, _, _ = tables(cells, scratch[PATH + depth - 1, lane])
-            _aim(cells, base, slots, ids[np.uint64(first + np.int64(lane) * stride - depth)], size, scratch, turn)
-        going_on = 0
-        for turn in range(active):
-            index = scratch[_ACTIVE, turn]
-            lane, at = np.uint64(index), first + index * stride - depth
-            token = ids[np.uint64(at)]
-            cell = find(cells, scratch[_BASE, turn], scratch[_SLOTS, turn], scratch[_SLOT, turn], token)
-            node = follow(scratch[PATH + depth - 1, lane] + (cell < 0), max(cell, 1))  # a miss stays where it is
+    turns = lanes
+    for lane in range(lanes):
+        scratch[PATH + lane], scratch[_NODE + lane], scratch[DEPTH + lane] = root(cells), root(cells), 0
+        scratch[_LANE + lane], scratch[_TOKEN + lane] = lane, _before(ids, first + lane * stride, size)
+    for depth in range(1, (len(scratch) - PATH) // BLOCK):
+        _search(cells, size, turns, False, scratch)
+        searched, turns = turns, 0
+        for turn in range(searched):
+            lane, cell, goes_on = scratch[_LANE + turn], scratch[_CELL + turn], scratch[_TOKEN + turn] != size
+            node = follow(scratch[_NODE + turn] + (cell < 0), max(cell, 1))  # a miss stays where it is
             prefetch(cells, node)
-            prefetch(cells, node - 7)
-            scratch[PATH + depth, lane], scratch[_ACTIVE, np.uint64(going_on)] = node, index
-            scratch[DEPTH, lane] += cell >= 0
-            going_on += (cell >= 0) & (token != size) & (at > 0) & (ids[np.uint64(max(at - 1, 0))] <= size)
-        active = going_on
+            scratch[np.uint64(PATH + depth * BLOCK + lane)], scratch[np.uint64(DEPTH + lane)] = node, depth - (cell < 0)
+            scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_NODE + turns)] = lane, node
+            scratch[np.uint64(_TOKEN + turns)] = _before(ids, first + lane * stride - depth, size)
+            turns += (cell >= 0) & goes_on  # nothing comes before <s>
 
 
 @kernel
@@ -56,31 +70,25 @@ def score_ids(
     A token's score is that of the longest listed n-gram, plus the back-off weights of all longer listed contexts.
     """
     for low in range(0, len(logs), BLOCK):
-        lanes, start = min(BLOCK, len(logs) - low), first + low * stride
+        lanes, start, turns = min(BLOCK, len(logs) - low), first + low * stride, 0
         descend(cells, size, ids, start, stride, lanes, scratch)
-        active = 0
-        for index in range(lanes):
-            listed = ids[np.uint64(start + index * stride)] < size
-            logs[np.uint64(low + index)], orders[np.uint64(low + index)] = 0.0 if listed else -np.inf, 0
-            scratch[_ACTIVE, np.uint64(active)] = index
-            active += listed
-        while active:
-            for turn in range(active):
-                index = scratch[_ACTIVE, turn]
-                lane = np.uint64(index)
-                _, _, base, slots = tables(cells, scratch[np.uint64(PATH + scratch[DEPTH, lane]), lane])
-                _aim(cells, base, slots, ids[np.uint64(start + index * stride)], size, scratch, turn)
-            going_on = 0
-            for turn in range(active):
-                index = scratch[_ACTIVE, turn]
-                lane, at, token = np.uint64(index), np.uint64(low + index), ids[np.uint64(start + index * stride)]
-                base, slots, depth = scratch[_BASE, turn], scratch[_SLOTS, turn], scratch[DEPTH, lane]
-                cell = find(cells, base, slots, scratch[_SLOT, turn], token)
-                header = cells[np.uint64(base + slots)]
-                logs[at] += value(header if cell < 0 else cell)
-                orders[at], scratch[DEPTH, lane], scratch[_ACTIVE, np.uint64(going_on)] = depth + 1, depth - 1, index
-                going_on += (cell < 0) & (depth > 0)
-            active = going_on
+        for lane in range(lanes):  # from here on, a turn's lane also says how deep it is
+            token, place = ids[np.uint64(start + lane * stride)], scratch[DEPTH + lane] * BLOCK + lane
+            logs[np.uint64(low + lane)], orders[np.uint64(low + lane)] = 0.0 if token < size else -np.inf, 0
+            scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_TOKEN + turns)] = place, token
+            scratch[np.uint64(_NODE + turns)] = scratch[np.uint64(PATH + place)]
+            turns += token < size
+        while turns:
+            _search(cells, size, turns, True, scratch)
+            searched, turns = turns, 0
+            for turn in range(searched):
+                place, cell = scratch[_LANE + turn], scratch[_CELL + turn]
+                at, shorter = np.uint64(low + (place & BLOCK - 1)), place - BLOCK
+                logs[at] += value(scratch[np.uint64(_CELL + turn + (_HEADER - _CELL & cell >> 63))])  # or else back off
+                orders[at] = place // BLOCK + 1
+                scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_TOKEN + turns)] = shorter, scratch[_TOKEN + turn]
+                scratch[np.uint64(_NODE + turns)] = scratch[np.uint64(PATH + shorter)]
+                turns += (cell < 0) & (shorter >= 0)
 
 
 @kernel
@@ -89,11 +97,12 @@ def _backoffs(cells: Array, size: int, ids: Array, length: int, scratch: Array, 
         lanes = min(BLOCK, len(logs) - low)
         descend(cells, size, ids, low * (length + 1) + length, length + 1, lanes, scratch)
         for lane in range(lanes):
-            logs[low + lane] = value(cells[scratch[PATH + length, lane]]) if scratch[DEPTH, lane] == length else 0
+            listed = scratch[DEPTH + lane] == length
+            logs[low + lane] = value(cells[scratch[PATH + length * BLOCK + lane]]) if listed else 0
 
 
 def scratch_for(order: int) -> Array:
-    return np.empty((PATH + order, BLOCK), np.int64)
+    return np.empty(PATH + order * BLOCK, np.int64)
 
 
 def log_probabilities(table: Table, ids: Array, first: int = 0) -> tuple[Array, Array]:

@@ -151,7 +151,7 @@ def _number(tokenizer: Tokenizer, store: Store, piece: tuple[str, Block]) -> _Nu
 
 def _renumber(store: Store, job: tuple[Stored, Array]) -> Stored:
     ids, mapping = job
-    return store.keep(mapping[ids[:]])
+    return store.keep(mapping.take(ids[:]))
 
 
 class _Census:

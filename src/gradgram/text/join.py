@@ -57,13 +57,14 @@ class Joiner:
         mode, (text, starts, _) = self._tokenizer.mode, self._spans
         glue = np.full(len(starts), _BEFORE * (mode == CHARACTERS), np.uint8)
         if mode == WORDS:
-            kinds = character_kinds(False)
+            kinds = character_kinds(WORDS, False)
             glue[(text[starts] < 0x80) & (kinds[text[starts]] == SYMBOL)] = _REPEATS
             wide = np.flatnonzero(text[starts] >= 0xE0)
             points = np.array([ord(self._vocabulary[index][:1] or " ") for index in wide.tolist()], np.int64)
             full_width = ((points >= 0x3000) & (points < 0x3040)) | ((points > 0xFF00) & (points < 0xFF66))
             kind = kinds[np.minimum(points, len(kinds) - 1)]
             glue[wide[(kind == ALONE) | (full_width & (kind == SYMBOL))]] = _BEFORE | _AFTER
+            glue[wide[(kind == SYMBOL) & ~full_width]] = _REPEATS
             for marks, flags in _PUNCTUATION.items():
                 ids = self._vocabulary.ids(list(marks))
                 glue[ids[ids >= 0]] = flags

@@ -4,13 +4,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import regex
 
 from gradgram.errors import GradgramError
 from gradgram.runtime.kernels import Array, frozen, inline, kernel, load8, trailing_zeros
 
 PADDING = "\0" * 9  # a NUL ends a document, and kernels read eight bytes at a time
 MAX_BYTES = (1 << 31) - 1  # a span's ends are 32 bits
+ODD_SPACE = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+WHITE_SPACE = " \t\n\v\f\r" + ODD_SPACE  # Unicode's list
 OPEN, CLOSE = -1, -2  # in place of a start: the markers around a sequence
 WORDS, SPACED, CHARACTERS = range(3)
 NO_MARKERS, SEQUENCES, DOCUMENTS = range(3)  # mark nothing; open and close each line; open each document
@@ -22,7 +23,6 @@ _PATTERNS = {
     DIGIT: r"\p{N}",
     ALONE: r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\uff70\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]",
     MARK: r"[\p{M}\p{Cf}\p{Emoji_Modifier}]",
-    SPACE: r"\p{White_Space}",
 }
 
 
@@ -33,14 +33,20 @@ class Spans(NamedTuple):
 
 
 @cache
-def character_kinds(only_ascii: bool) -> Array:
+def character_kinds(mode: int, only_ascii: bool) -> Array:
     """The kind of each code point. The last entry stands for all later ones, which are tags and selectors."""
-    points = np.arange(128 if only_ascii else 0x34000, dtype=np.uint32)
-    characters = points.tobytes().decode("utf-32-le", "surrogatepass")
-    kinds = np.full(len(points) + 1, SYMBOL, np.uint8)
-    for kind, pattern in _PATTERNS.items():
-        for run in regex.finditer(pattern + "+", characters):
-            kinds[run.start() : run.end()] = kind
+    if mode != WORDS:  # then only white space matters
+        kinds = np.full(max(map(ord, WHITE_SPACE)) + 2, SYMBOL, np.uint8)
+    else:
+        import regex  # it takes a while to load
+
+        points = np.arange(128 if only_ascii else 0x34000, dtype=np.uint32)
+        characters = points.tobytes().decode("utf-32-le", "surrogatepass")
+        kinds = np.full(len(points) + 1, SYMBOL, np.uint8)
+        for kind, pattern in _PATTERNS.items():
+            for run in regex.finditer(pattern + "+", characters):
+                kinds[run.start() : run.end()] = kind
+    kinds[[point for point in map(ord, WHITE_SPACE) if point < len(kinds)]] = SPACE
     kinds[[0, ord("\n"), -1]] = END, BREAK, MARK
     return frozen(kinds)
 
@@ -147,7 +153,7 @@ def find(text: str, mode: int, markers: int) -> tuple[Spans, Array]:
     data = _addressable(np.frombuffer((text + PADDING).encode("utf-8", "replace"), np.uint8))
     # A line of one letter is two bytes and three spans. Pages that are never written take no memory.
     starts, ends, documents = np.empty((3, len(data) * 3 // 2), np.int32)
-    count, done = split(data, character_kinds(text.isascii()), mode, markers, starts, ends, documents)
+    count, done = split(data, character_kinds(mode, text.isascii()), mode, markers, starts, ends, documents)
     return Spans(data, starts[:count], ends[:count]), documents[:done].copy()
 
 

@@ -20,7 +20,7 @@ from gradgram.text.subwords import Subwords
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
 
 _MODES = {"word": WORDS, "space": SPACED, "char": CHARACTERS}
-_ODD_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+_ODD_SPACE = re.compile(f"[{spans.ODD_SPACE}]")
 _LAST_WORD = re.compile(r".*\w(?=\s)", re.DOTALL)
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 

@@ -19,7 +19,7 @@ from gradgram.text.corpus import Corpus
 
 FIT, CHECK_LINES, CHECK_PASSAGES = range(3)  # what a question is for
 _COUNTED = -1
-_MOST_QUESTIONS = 200_000  # in one fold, which is also no more than a tenth of the text
+_MOST_QUESTIONS = 120_000  # in one fold, which is also no more than a tenth of the text
 _MOST_FOLDS, _RECOUNTED = 5, 5_000_000  # further folds are added while all together count no more tokens than this
 _LINE, _PASSAGE = 256, 1024  # tokens; a longer line, or a stream, is cut into lines of this length
 _CHECKED = 6  # one question in so many

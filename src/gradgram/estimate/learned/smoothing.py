@@ -20,8 +20,10 @@ from gradgram.runtime.kernels import Array
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
+from gradgram.text.runs import duplicated
 
 FEWEST_QUESTIONS = 2_000
+_MOST_DUPLICATED = 0.5  # past this, held-out text is mostly no test: its copies are counted
 _NGRAM_BYTES = 120  # in an exam
 _STEM_BYTES = 220  # for each n-gram of a stem: its counts, its evidence, its probability and its cell
 
@@ -87,6 +89,12 @@ def learn(corpus: Corpus, order: int, tune: Corpus | None, work: Workspace) -> t
     if tune is not None:
         counts = Counts(corpus, order, work)
         return counts, _checked(exam(counts, tuning(tune, order)), order, size)
+    if duplicated(corpus, work) > _MOST_DUPLICATED:
+        note(
+            "Most of this text stands in it twice or more, which would mislead learned smoothing, so this model is "
+            "Kneser-Ney. Remove the duplicates, or give fresh text to --tune."
+        )
+        return Counts(corpus, order, work), None
     exams = (exam(Counts(rest, order, work), asked) for rest, asked in folds(corpus, order, work))
     batches = [batch for batches in exams for batch in batches]
     if work.threads == 1:
