@@ -19,7 +19,7 @@ from gradgram.runtime.workspace import Workspace
 SHARD_WINDOWS = 1 << 16
 MOST_SHARDS = 1024  # past this many, shards grow instead, as far as memory allows
 _SAMPLED = 64  # windows in the sample for each shard
-_LEVEL_BYTES = 160  # the peak for each window and order, from sorting to packing
+_LEVEL_BYTES = 220  # for each window and order, from sorting to packing, in a shard that overshoots its plan
 
 
 class Batch(Protocol):
@@ -87,7 +87,7 @@ class Shards:
 
     def __init__(self, batches: Sequence[Batch], total: int, order: int, size: int, work: Workspace) -> None:
         self.order, self.size, self._shards = order, size, 0
-        limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (2 * _LEVEL_BYTES * order))
+        limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (_LEVEL_BYTES * order))
         sample = [np.empty((0, order), np.int32)]
         if total > limit:
             sample += work.map(partial(_sample, min(_SAMPLED / limit, 0.5), order), batches)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gradgram.errors import DamagedModelError
 from gradgram.formats.arpa import SETTINGS, ZERO, escape
 from gradgram.runtime.files import PathLike, writing
-from gradgram.runtime.kernels import Array, copy_bytes, inline, kernel, load8, prefetch, store8
+from gradgram.runtime.kernels import Array, copy_bytes, inline, kernel, load8, prefetch, stable_order, store8
 from gradgram.runtime.progress import track
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
@@ -108,6 +108,12 @@ def _format(table: Table, records: Array, spelled: Spans, batch: walk.Slots | tu
     return out[:size]
 
 
+def _distinct(ids: Array) -> Array:
+    for column in reversed(range(ids.shape[1])):
+        ids = ids.take(stable_order(ids[:, column]), axis=0)
+    return ids[np.diff(ids, axis=0, prepend=-1).any(axis=1)]
+
+
 def _unlisted(table: Table) -> list[tuple[Array, Array]]:
     """For each order, the prefixes and suffixes that the table leaves to back-off, with their probabilities."""
     found = [(np.empty((0, order + 1), np.int32), np.empty(0, np.float32)) for order in range(table.order)]
@@ -120,7 +126,7 @@ def _unlisted(table: Table) -> list[tuple[Array, Array]]:
         yield from (found[order][0][:, 1:], found[order][0][:, :-1])
 
     for order in range(table.order - 1, 1, -1):
-        missing = np.unique(np.concatenate([ids[score_ngrams(table, ids)[1] < order] for ids in wanted(order)]), axis=0)
+        missing = _distinct(np.concatenate([ids[score_ngrams(table, ids)[1] < order] for ids in wanted(order)]))
         found[order - 1] = missing, score_ngrams(table, missing)[0].astype(np.float32)
     return found
 

@@ -51,9 +51,14 @@ class Store:
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.folder, 0, False)
 
-    def keep(self, array: Array) -> Stored:
-        if self._claim(array.nbytes):
+    def hold(self, array: Array) -> bool:
+        """Count an array against the room for as long as it lives, if it fits."""
+        if fits := self._claim(array.nbytes):
             weakref.finalize(array, self._claim, -array.nbytes)
+        return fits
+
+    def keep(self, array: Array) -> Stored:
+        if self.hold(array):
             return array
         return Spilled(self.write(np.ascontiguousarray(array).data), array.dtype, array.shape)
 

@@ -61,12 +61,15 @@ class _Pool:
         items: Iterable[Item],
         stage: str | None = None,
         total: int | None = None,
+        huge: Callable[[Item], bool] = lambda _: False,
     ) -> Iterator[Result]:
-        """`function` of each item, in order. Only a few items are under way at once, so memory stays level."""
+        """`function` of each item, in order. Few are under way at once, and none starts during a `huge` one."""
         total = len(items) if isinstance(items, Sized) else total
-        return iter(track(self._map(function, iter(items)), stage, total))
+        return iter(track(self._map(function, iter(items), huge), stage, total))
 
-    def _map(self, function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    def _map(
+        self, function: Callable[[Item], Result], items: Iterator[Item], huge: Callable[[Item], bool]
+    ) -> Iterator[Result]:
         first = deque(islice(items, 2))
         alone = len(first) < 2 or self.threads == 1
         items = chain((first.popleft() for _ in range(len(first))), items)
@@ -76,7 +79,7 @@ class _Pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(self.executor.submit(function, item))
-            if len(waiting) > 2 * self.threads:
+            while len(waiting) > (0 if huge(item) else 2 * self.threads):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -168,7 +168,7 @@ def pack(
 
 def collect(pieces: Iterable[Array], entries: int, work: Workspace) -> Array:
     """The cells of about `entries` n-grams as one array: in memory if they fit, else in a file that has no name."""
-    cells, used, pieces = np.empty(min(4 * entries + 4096, work.quarter // 4), np.int64), 0, iter(pieces)
+    cells, used, pieces = np.empty(int(min(4 * entries + 4096, work.store.room // 8)), np.int64), 0, iter(pieces)
     if 2 * entries > len(cells):
         cells = cells[:0].copy()
     for piece in pieces:
@@ -181,4 +181,5 @@ def collect(pieces: Iterable[Array], entries: int, work: Workspace) -> Array:
                 return np.asarray(np.memmap(file, np.int64, "r"))
         cells[used : used + len(piece)] = piece
         used += len(piece)
-    return cells[:used]  # pages that were never written take no memory
+    work.store.hold(cells := cells[:used])
+    return cells  # pages that were never written take no memory

@@ -15,12 +15,12 @@ from gradgram.runtime.progress import note
 from gradgram.runtime.store import Store, Stored, discard
 from gradgram.runtime.workspace import Workspace
 from gradgram.text import sources, spans
-from gradgram.text.sources import Block, Files
+from gradgram.text.sources import Block, Documents, Files
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary, sorted_order
 
-_LINE_COST = 8  # bytes of memory for each character of a line that is being tokenised
-_TOKEN_COST = 120  # bytes of memory for each distinct token, at the peak
+_WORD_COST, _CHARACTER_COST = 10, 28  # bytes of memory for each character of a line that is being tokenised
+_TOKEN_COST = 240  # bytes of memory for each distinct token, at the peak
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,19 +166,18 @@ class _Census:
 
     def add(self, block: _Numbered) -> None:
         self._waiting.append(block)
-        batch = min(max(4 * len(self.tokens), 1 << 21), self._work.quarter // _TOKEN_COST)
+        batch = min(max(4 * len(self.tokens), 1 << 21), 2 * self._work.quarter // _TOKEN_COST)
         if sum(len(block.counts) for block in self._waiting) > batch:
             self.settle()
 
     def settle(self) -> None:
         texts = [self.tokens.text, *(block.text for block in self._waiting)]
         counts = [self.counts, *(block.counts for block in self._waiting)]
-        size = _TOKEN_COST * len(self.tokens) + 3 * len(self.tokens.text)
-        cure = "Use --tokens with a subword tokenizer"
-        self._work.require(size, f"A vocabulary of over {len(self.tokens):,}", cure, 3 * self._work.quarter)
         joined = spans.of_joined(np.concatenate([*(text[:-8] for text in texts), np.zeros(8, np.uint8)]))
         expected = len(self.tokens) + (len(joined.starts) - len(self.tokens)) // 3
         self.tokens, ids, _ = Vocabulary.intern(joined, expected)
+        size, cure = _TOKEN_COST * len(self.tokens) + 4 * len(self.tokens.text), "Use --tokens with a subword tokenizer"
+        self._work.require(size, f"A vocabulary of {len(self.tokens):,} or more", cure, 3 * self._work.quarter)
         self.counts = _regroup(np.concatenate(counts), ids, len(self.tokens))
         mappings = np.split(ids, np.cumsum([len(part) for part in counts[:-1]]))[1:]
         for block, mapping in zip(self._waiting, mappings, strict=True):
@@ -188,10 +187,15 @@ class _Census:
 
 def _read(tokenizer: Tokenizer, work: Workspace, files: Files | None = None, texts: Iterable[str] = ()) -> Corpus:
     names = [] if files is None else sources.expand(files)
-    blocks = sources.from_texts(texts) if files is None else tokenizer.blocks(names, 3 * work.quarter // _LINE_COST)
+    cost = _CHARACTER_COST if tokenizer.mode == spans.CHARACTERS else _WORD_COST
+    blocks = sources.from_texts(texts) if files is None else tokenizer.blocks(names, 3 * work.quarter // cost)
     markers = [STOP] * (not tokenizer.options.stream) + [UNKNOWN] * (not tokenizer.options.closed_vocab)
     census, sequences = _Census(markers + (tokenizer.subwords.tokens if tokenizer.subwords else []), work), 0
-    for block in work.map(partial(_number, tokenizer, work.store), tokenizer.pieces(blocks), "Reading"):
+
+    def huge(piece: tuple[str, Block]) -> bool:
+        return not isinstance(piece[1], Documents) and cost * len(piece[1].text) > work.task_bytes
+
+    for block in work.map(partial(_number, tokenizer, work.store), tokenizer.pieces(blocks), "Reading", huge=huge):
         census.add(block)
         sequences += block.sequences
     census.settle()

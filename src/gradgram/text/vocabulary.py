@@ -145,7 +145,7 @@ class Vocabulary(Sequence[str]):
             if (size := _intern(*tokens, text, offsets, slots, scratch, ids)) >= 0:
                 counts = np.bincount(np.add(ids, 2, dtype=np.int64), minlength=2)[2:]
                 return cls(np.pad(text[: offsets[size]], (0, 8)), offsets[: size + 1], slots), ids, counts
-            room *= 4
+            room = min(4 * room, len(ids) + 1)
 
     @classmethod
     def sorted(cls, tokens: Spans) -> tuple[Self, Array]:

@@ -61,7 +61,9 @@ def pairs_of(counts: Counts) -> Pairs:
     cut_short = np.minimum(ngrams[1:-1], lines).sum()  # by <s>: at most one of each length from each line
     most = min(ngrams[-1] + cut_short, len(counts.corpus))
     size = most * (_PAIR_BYTES + 16 * order)
-    work.require(size, f"Descent on up to {most:,} distinct n-grams", "Lower --order, use --min-count")
+    work.require(
+        size, f"Descent on up to {most:,} distinct n-grams", "Lower --order, use --min-count", 2.5 * work.quarter
+    )
     parts = [_whole_rows(level, _padded(stem.context, order, start), start) for stem, level in counts.rows.items()]
     jobs = ((stem.context, counts.shards.shard(stem, number)) for stem, number in counts.root.ranges())
     return Pairs.joined([*parts, *work.map(partial(_shard_pairs, start), jobs)])
