@@ -94,6 +94,8 @@ def race(track, entry, rounds):
     for module in entry.needs:
         if not importlib.util.find_spec(module):
             raise MissingError(module)
+    for word in " ".join([entry.ours, *entry.peers.values()]).split():
+        track.word(word)  # makes the files, or finds that one is missing, before anything is timed
     if not entry.once:
         track.run(entry.ours)  # compiles, and reads the files into the page cache
     commands = [entry.ours, *entry.peers.values()]
@@ -104,7 +106,7 @@ def race(track, entry, rounds):
         return [cells[0], "", ""]
     ratio = statistics.median(min(t for t, _ in turn[1:]) / turn[0][0] for turn in turns)
     peers = "; ".join(f"{name}: {cell}" for name, cell in zip(entry.peers, cells[1:], strict=True))
-    return [cells[0], peers, f"{ratio:,.{2 if ratio < 1 else 1 if ratio < 100 else 0}f}x"]
+    return [cells[0], peers, f"{float(f'{ratio:.3g}'):,.{2 if ratio < 1 else 1 if ratio < 100 else 0}f}x"]
 
 
 def main():
