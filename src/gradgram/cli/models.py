@@ -60,11 +60,10 @@ def sample(model: Path, n: int, unlike: tuple[Path, ...], json: bool, **options:
 @takes(Resources, "threads", "memory", "work_dir")
 def convert(model: Path, output: Path, **options: Any) -> None:
     """Convert a model to or from ARPA. OUTPUT ends in .gg, .arpa or .arpa.gz."""
-    from gradgram.formats.files import is_arpa
+    from gradgram.formats import files
 
-    is_arpa(output)  # a bad name is refused before the work, not after it
-    resources = take(Resources, options)
-    gg.load(model, verify=True, **resources, **given(options)).save(output, **resources)
+    files.is_arpa(output)  # a bad name is refused before the work, not after it
+    files.read(model, True, given(options), output)
 
 
 def show_info(model: "gg.Model") -> None:

@@ -1,7 +1,7 @@
 """Run a smoother over counts, from the shortest contexts to the longest, and pack what it gives into a model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,12 +10,12 @@ import numpy as np
 from gradgram.counts.counts import Counts, levels_under
 from gradgram.counts.levels import Level
 from gradgram.counts.shards import Shard, Stem
-from gradgram.formats import files, gg
+from gradgram.formats.files import finish
 from gradgram.model.model import Model
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.kernels import Array
-from gradgram.table.pack import Layer, collect, pack
-from gradgram.table.table import Table
+from gradgram.table.pack import Layer, pack
+from gradgram.table.table import Draft, Table
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
 
 
@@ -91,10 +91,4 @@ def build(
     table = Table(corpus.tokenizer, vocabulary, [0] * counts.order, np.empty(0, np.int64), about, closed, zeros)
     layers = partial(_shard_layers, smooth, renumbered)
     pieces = pack(counts.root, stem_layer, job, layers, len(vocabulary), table.ngrams, work)
-    if output is not None and not files.is_arpa(output):
-        gg.write(table, output, pieces)
-        return Model(replace(gg.read(output), tokenizer=corpus.tokenizer))
-    table = replace(table, cells=collect(pieces, counts.ngrams, work))
-    if output is not None:
-        files.write(table, output, work)
-    return Model(table)
+    return Model(finish(Draft(table, pieces, counts.ngrams), work, output))

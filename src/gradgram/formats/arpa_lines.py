@@ -47,11 +47,16 @@ def _field_end(data: Array, at: int) -> int:
 
 
 @inline
-def _digits(data: Array, at: int, number: float) -> tuple[int, float]:
+def _digits(data: Array, at: int, number: int) -> tuple[int, int, int]:
+    """Add the digits from a byte on to a number. Returns where they end, the number, and how many did not fit in it."""
+    dropped = 0
     while 48 <= data[np.uint64(at)] <= 57:
-        number = number * 10 + (data[np.uint64(at)] - 48)
+        if number < 10**17:
+            number = number * 10 + data[np.uint64(at)] - 48
+        else:
+            dropped += 1
         at += 1
-    return at, number
+    return at, number, dropped
 
 
 @inline
@@ -59,12 +64,12 @@ def _number(data: Array, start: int, end: int) -> float:
     """The number in a field, or NaN."""
     sign = -1.0 if data[start] == _MINUS else 1.0
     start += (data[start] == _MINUS) | (data[start] == _PLUS)
-    at, number = _digits(data, start, 0.0)
-    digits, exponent = at - start, 0
+    at, number, exponent = _digits(data, start, 0)
+    digits = at - start
     if data[at] == _POINT:
-        exponent = at + 1
-        at, number = _digits(data, at + 1, number)
-        digits, exponent = digits + at - exponent, exponent - at
+        first = at + 1
+        at, number, dropped = _digits(data, first, number)
+        digits, exponent = digits + at - first, exponent + dropped - (at - first)
     if not digits:
         word = load8(data, start) | 0x2020202020202020
         infinite = (end - start == 3 and word & 0xFFFFFF == _INF) or (end - start == 8 and word == _INFINITY)
@@ -72,8 +77,8 @@ def _number(data: Array, start: int, end: int) -> float:
     if data[at] | 0x20 == ord("e"):
         first = at + 1 + ((data[at + 1] == _MINUS) | (data[at + 1] == _PLUS))
         direction = -1 if data[at + 1] == _MINUS else 1
-        at, power = _digits(data, first, 0.0)
-        exponent += direction * int(min(power, 999.0))
+        at, power, _ = _digits(data, first, 0)
+        exponent += direction * min(power, 999)
         at -= at == first
     return sign * number / _POWERS[300 - max(-300, min(exponent, 300))] if at == end else np.nan
 

@@ -18,7 +18,7 @@ from gradgram.runtime.kernels import Array
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.listing import from_listings, listing
-from gradgram.table.table import Table
+from gradgram.table.table import Draft, Table
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS
 from gradgram.text.tokenizer import Tokenizer
@@ -179,24 +179,23 @@ class _Reader:
                 f"the {order}-grams end after {entries:,} entries, not the {self._counts[order - 1]:,} declared"
             )
 
-    def read(self) -> Table:
+    def read(self) -> Draft:
         self._read_preamble()
         sections = groupby(self._blocks(), key=lambda block: block[0])
         vocabulary, spelling = self._read_unigrams(self._unigram_text(next(sections, (1, ()))[1]))
         done = 1
         for order, blocks in sections:
             if order == _END and not any(self._counts[done:]):
-                ngrams, cells = from_listings(self._listings, spelling.order, len(vocabulary), self._work)
-                zeros = spelling.exact_zeros
-                return Table(self._tokenizer, vocabulary, ngrams, cells, {"method": "read from ARPA"}, zeros=zeros)
+                empty, about = ([0] * spelling.order, np.empty(0, np.int64)), {"method": "read from ARPA"}
+                table = Table(self._tokenizer, vocabulary, *empty, about, zeros=spelling.exact_zeros)
+                return from_listings(table, self._listings, self._work)
             if not done < order <= len(self._counts) or any(self._counts[done : order - 1]):
                 raise self._error("a section that is missing, out of turn or not declared")
             task = partial(_list_block, spelling, order, self._work.store)
-            self._take(
-                self._work.local_map(task, (text for _, text in blocks), f"Reading {order}-grams"), done := order
-            )
+            self._take(self._work.local_map(task, (text for _, text in blocks), f"Reading {order}-grams"), order)
+            done = order
         raise self._error("the file is cut short before `\\end\\`")
 
 
-def read(file: IO[bytes], path: PathLike, work: Workspace) -> Table:
+def read(file: IO[bytes], path: PathLike, work: Workspace) -> Draft:
     return _Reader(file, path, work).read()

@@ -1,13 +1,16 @@
 """Choose a model file's format: by its name for writing, and by its contents for reading."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gradgram.errors import GradgramError
 from gradgram.formats import gg
-from gradgram.options import Resources
+from gradgram.options import Resources, take
 from gradgram.runtime.files import COMPRESSED, PathLike, check_writable, reading, suffix
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.table import Table
+from gradgram.table.pack import collect
+from gradgram.table.table import Draft, Table
 
 
 def is_arpa(path: PathLike) -> bool:
@@ -28,11 +31,37 @@ def write(table: Table, path: PathLike, work: Workspace) -> None:
         gg.write(table, path)
 
 
-def read(path: PathLike, resources: Resources, verify: bool = False) -> Table:
-    with reading(path) as file:
-        if Path(path).is_file() and (gg.is_gg(file.peek(9)) or suffix(path) == ".gg"):  # type: ignore[attr-defined]
-            return gg.read(path, verify)
-        from gradgram.formats import arpa_reader
+def finish(draft: Draft, work: Workspace, output: PathLike | None = None) -> Table:
+    """The whole table, saved to any `output`. A `.gg` file is written as the cells are made, and then opened."""
+    if output is not None and not is_arpa(output):
+        gg.write(draft.table, output, draft.pieces)
+        return replace(gg.read(output), tokenizer=draft.table.tokenizer)
+    table = replace(draft.table, cells=collect(draft.pieces, draft.entries, work))
+    if output is not None:
+        write(table, output, work)
+    return table
 
+
+def read(path: PathLike, verify: bool, options: dict[str, Any], output: PathLike | None = None) -> Table:
+    """A file's table, which reads text as `options` say, and is saved again to any `output`."""
+    resources = Resources(**take(Resources, options))
+
+    def changed(table: Table) -> Table:
+        tokenizer = table.tokenizer.changed(**options) if options else table.tokenizer
+        if not tokenizer.options.stream and table.vocabulary.stop == table.vocabulary.nothing:
+            raise GradgramError(f"{path} is a model of a stream, and cannot end a line. Use --unit stream.")
+        return replace(table, tokenizer=tokenizer)
+
+    with reading(path) as file:
+        mapped = Path(path).is_file() and (gg.is_gg(file.peek(9)) or suffix(path) == ".gg")  # type: ignore[attr-defined]
+        if not mapped:
+            from gradgram.formats import arpa_reader
+
+            with Workspace(resources) as work:
+                draft = arpa_reader.read(file, path, work)
+                return finish(draft._replace(table=changed(draft.table)), work, output)
+        table = changed(gg.read(path, verify))
+    if output is not None:
         with Workspace(resources) as work:
-            return arpa_reader.read(file, path, work)
+            write(table, output, work)
+    return table

@@ -1,6 +1,5 @@
 """The `Model`: the same class however its table was filled."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -156,9 +155,4 @@ def load(path: PathLike, *, verify: bool = False, **options: Any) -> Model:
     The options `tokens`, `unit`, `lowercase`, `field` and `encoding` change how the model reads text; `threads`,
     `memory` and `work_dir` are for reading ARPA.
     """
-    table = files.read(path, Resources(**take(Resources, options)), verify)
-    if options:
-        table = dataclasses.replace(table, tokenizer=table.tokenizer.changed(**options))
-    if not table.tokenizer.options.stream and table.vocabulary.stop == table.vocabulary.nothing:
-        raise GradgramError(f"{path} is a model of a stream, and cannot end a line. Use --unit stream.")
-    return Model(table)
+    return Model(files.read(path, verify, options))

@@ -117,9 +117,8 @@ class Workspace:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        dropped = (
-            error is GeneratorExit
-        )  # the collector may be doing that inside any thread, where a wait could deadlock
+        # The collector may drop a generator inside any thread, where a wait could deadlock.
+        dropped = error is GeneratorExit
         try:
             for pool in (self._pool, self._workers)[: 1 + self.remote]:
                 pool.executor.shutdown(wait=not dropped, cancel_futures=True)

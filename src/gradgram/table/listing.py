@@ -15,7 +15,8 @@ from gradgram.counts.windows import drawn
 from gradgram.runtime.kernels import Array, kernel
 from gradgram.runtime.store import Stored, discard
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.pack import Layer, collect, pack
+from gradgram.table.pack import Layer, pack
+from gradgram.table.table import Draft, Table
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
 
@@ -98,18 +99,18 @@ def deal_listed(parts: list[Stored], order: int, size: int, work: Workspace) -> 
     return Shards(batches, total, order, size, work)
 
 
-def from_listings(parts: list[Stored], order: int, size: int, work: Workspace) -> tuple[list[int], Array]:
-    """A table's `ngrams` and `cells`, from some listings. It empties `parts`.
+def from_listings(table: Table, parts: list[Stored], work: Workspace) -> Draft:
+    """Fill an empty table from some listings. It empties `parts`.
 
     Every token must be listed as a unigram. Of an n-gram that is listed twice, the later one counts.
     """
-    total, ngrams = sum(_most_windows(part, order) for part in parts), [0] * order
-    shards = deal_listed(parts, order, size, work)
+    size, total = len(table.vocabulary), sum(_most_windows(part, table.order) for part in parts)
+    shards = deal_listed(parts, table.order, size, work)
 
     def stem_layer(stem: Stem) -> Layer:
         layer = _layers(0, shards.shard(stem, stem.own))[0]
         token = np.array(stem.context[-1:] or [0])
         return layer._replace(token=token, parent=token * 0, backoff=layer.backoff.sum(keepdims=True))
 
-    pieces = pack(shards.root, stem_layer, shards.shard, partial(_layers, 1), size, ngrams, work)
-    return ngrams, collect(pieces, total, work)
+    pieces = pack(shards.root, stem_layer, shards.shard, partial(_layers, 1), size, table.ngrams, work)
+    return Draft(table, pieces, total)

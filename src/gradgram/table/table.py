@@ -1,7 +1,8 @@
 """Everything that a model is made of, and that its file holds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradgram.runtime.kernels import Array, frozen
 from gradgram.text.tokenizer import Tokenizer
@@ -24,3 +25,11 @@ class Table:
     @property
     def order(self) -> int:
         return len(self.ngrams)
+
+
+class Draft(NamedTuple):
+    """A table whose cells are still to come, so that they can go straight to a file. They fill in its `ngrams`."""
+
+    table: Table
+    pieces: Iterable[Array]
+    entries: int  # about how many n-grams they hold

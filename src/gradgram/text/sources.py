@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -158,7 +159,7 @@ def _text_blocks(pieces: Iterator[str], path: str, field: str) -> Iterator[Block
             if piece.lstrip().startswith("\\data\\\nngram "):
                 raise _model_as_text(path)
             # A pipe has no suffix to go by, so it holds records if it opens as one does.
-            records |= not Path(path).is_file() and piece.lstrip().startswith('{"')
+            records |= not Path(path).is_file() and re.match(r'\s*\{ *"', piece) is not None
         if records:
             if piece and not piece.isspace():  # a block holds at least one document
                 yield JsonLines(piece, field, path, line)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradgram.estimate.descent.cells import Dense, Tied
 from gradgram.estimate.descent.experiment import Experiment
+from gradgram.formats.files import finish
 from gradgram.runtime.kernels import Array
 from gradgram.runtime.store import Stored
 from gradgram.table.listing import from_listings, listing
@@ -25,5 +26,7 @@ def learned_table(layout: Tied | Dense, logs: Array, experiment: Experiment, abo
     if unseen is not None and order > 1:
         listings.append(listing(contexts, math.nan, logs[unseen] - uniform))
     parts: list[Stored] = [part[low : low + _PART] for part in listings for low in range(0, len(part), _PART)]
-    ngrams, cells = from_listings(parts, order, size, experiment.work)
-    return Table(experiment.training.tokenizer, vocabulary, ngrams, cells, about, closed=order < 3)
+    table = Table(
+        experiment.training.tokenizer, vocabulary, [0] * order, np.empty(0, np.int64), about, closed=order < 3
+    )
+    return finish(from_listings(table, parts, experiment.work), experiment.work)
