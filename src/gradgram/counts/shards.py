@@ -13,11 +13,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gradgram.runtime.kernels import Array, kernel, prefetch
-from gradgram.runtime.store import Store, Stored
+from gradgram.runtime.store import Store, Stored, discard
 from gradgram.runtime.workspace import Workspace
 
 SHARD_WINDOWS = 1 << 16
-MOST_SHARDS = 1024  # past this many, shards grow instead, as far as memory allows
+MOST_SHARDS = 4096  # past this many, shards grow instead, as far as memory allows
 _SAMPLED = 64  # windows in the sample for each shard
 _LEVEL_BYTES = 220  # for each window and order, from sorting to packing, in a shard that overshoots its plan
 
@@ -99,6 +99,11 @@ class Shards:
     def shard(self, stem: Stem, number: int) -> Shard:
         slices = zip(self._dealt, *self._bounds[number : number + 2].tolist(), strict=True)
         return Shard(stem.depth, self.order, self.size, [piece for piece in slices if piece[1] < piece[2]])
+
+    def release(self) -> None:
+        """Give back the windows' memory and disk. No shard can be fetched afterwards."""
+        while self._dealt:
+            discard(self._dealt.pop())
 
     def _new_shard(self) -> int:
         self._shards += 1

@@ -1,6 +1,6 @@
 """Run a smoother over counts, from the shortest contexts to the longest, and pack what it gives into a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -68,7 +68,7 @@ def build(
     zeros: bool = False,
     closed: bool = True,
 ) -> Model:
-    """`blind` is what `smooth` is given with the root. A `.gg` output is written as it is made, and then mapped."""
+    """`blind` is what `smooth` is given with the root. With an `output`, the counts cannot be used again."""
     corpus, work = counts.corpus, counts.work
     smoothed: dict[Stem, Smoothed] = {}
     for stem in counts.root.stems():
@@ -91,4 +91,9 @@ def build(
     table = Table(corpus.tokenizer, vocabulary, [0] * counts.order, np.empty(0, np.int64), about, closed, zeros)
     layers = partial(_shard_layers, smooth, renumbered)
     pieces = pack(counts.root, stem_layer, job, layers, len(vocabulary), table.ngrams, work)
-    return Model(finish(Draft(table, pieces, counts.ngrams), work, output))
+
+    def last_use() -> Iterator[Array]:
+        yield from pieces
+        counts.shards.release()  # an ARPA file, which is written next, needs the room
+
+    return Model(finish(Draft(table, pieces if output is None else last_use(), counts.ngrams), work, output))
