@@ -8,7 +8,6 @@ import argparse
 import logging
 import math
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -92,18 +91,6 @@ def seconds(function, *arguments, **options):
     return time.perf_counter() - started
 
 
-def speed(find, scratch):
-    def run(order, smoothing):
-        command = ["count", find("large.txt"), "--tokens", "space", "--order", str(order), "--smoothing", smoothing]
-        command = [sys.executable, "-m", "gradgram", *command, "-o", scratch / "model.gg"]
-        return seconds(subprocess.run, command, check=True, capture_output=True)
-
-    head("Order", "Kneser-Ney, s", "Learned, s", "Ratio")
-    for order in (2, 3, 5):
-        plain, learned = map(min, zip(*([run(order, name) for name in SMOOTHERS] for _ in range(3)), strict=True))
-        row(order, plain, learned, learned / plain)
-
-
 def domains(find, scratch):
     models, tune, valid = [], [], []
     for texts in (lines(find("tinyshakespeare.txt")), lines(find("large.txt"))[:10_000]):
@@ -133,7 +120,7 @@ def scaling(find, scratch):
 
 
 def main():
-    tables = {table.__name__: table for table in (treebank, corpora, shifted, speed, domains, scaling)}
+    tables = {table.__name__: table for table in (treebank, corpora, shifted, domains, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--only", action="append", choices=tables)
