@@ -1,0 +1,55 @@
+"""The hand-tuned steps give what the plain Python or NumPy way gives."""
+
+import json
+import math
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gradgram as gg
+from gradgram.cli.explain import print_rows
+from gradgram.formats.arpa_lines import parse
+from gradgram.model.explain import Columns
+from gradgram.runtime.kernels import stable_order
+from judges import prose
+
+
+@given(st.lists(st.integers(0, 2**62) | st.integers(0, 3)))
+def test_the_packed_sort_is_stable_whatever_the_size_of_the_keys(keys):
+    assert stable_order(np.array(keys, np.int64)).tolist() == sorted(range(len(keys)), key=keys.__getitem__)
+
+
+@given(st.floats(-1e30, 0), st.sampled_from(["%r", "%.30f", "%.3E", "%.0f", "%+.25e"]))
+def test_an_arpa_number_is_read_as_python_reads_it(number, template):
+    text = template % number
+    (log,) = parse(f"{text}\tword\n".encode(), 1).logs
+    assert log == pytest.approx(np.float32(float(text)), rel=2e-7, abs=1e-44)
+
+
+@pytest.mark.parametrize("odd", [[], [math.inf, -1.0]], ids=["from tables", "past them"])
+def test_explained_rows_are_printed_as_printf_would(odd, capfd):
+    surprises = np.append(np.random.default_rng(0).exponential(20, 500), [1e-9, math.log(10), 699, *odd])
+    print_rows([Columns(["a"], [False], np.zeros(len(surprises), int), surprises, np.full(len(surprises), 2))], False)
+    sys.stdout.flush()
+    rows = [line.split() for line in capfd.readouterr().out.splitlines()[1:]]
+    assert [row[0] for row in rows] == [f"{surprise:.3f}" for surprise in surprises]
+    assert [float(row[1]) for row in rows] == [float(f"{math.exp(-surprise):.2e}") for surprise in surprises]
+
+
+@pytest.mark.parametrize("odd", ["", "\x7f"])
+def test_each_line_comes_back_as_it_was(odd, write):
+    lines = ['a","b', "ends in \\", "\\n", "", '"', f"\t字{odd}"]
+    model = gg.count(gg.Corpus.from_texts([prose(0)]))
+    printed = b"".join(model.score_records(write("\n".join(lines) + "\n"))).decode()
+    assert [json.loads(line)["text"] for line in printed.split("\n")[:-1]] == lines
+
+
+@pytest.mark.parametrize("tokens", ["word", "space", "char"])
+@pytest.mark.parametrize("unit", ["line", "sentence", "stream"])
+def test_one_short_text_scores_as_it_does_in_bulk(tokens, unit):
+    model = gg.count(gg.Corpus.from_texts([prose(0)], tokens=tokens, unit=unit))
+    for text in ("", "a", "a b. Déjà\0vu!\r\n\n  c ", prose(1, words=15)):
+        assert model.score(text) == pytest.approx(model.score([text]))
