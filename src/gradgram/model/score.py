@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array, allocating_kernel, kernel, scramble
+from gradgram.runtime.kernels import Array, allocating_kernel, kernel
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.lookup import BLOCK, PATH, log_probabilities, score_ids
 from gradgram.table.table import Table
 from gradgram.text.corpus import Corpus
+from gradgram.text.runs import Hashes
 from gradgram.text.sources import Block
 from gradgram.text.spans import PADDING, Spans, character_kinds, split
 from gradgram.text.vocabulary import look_up
 
 LN10 = math.log(10)
-_HASH = 0x2545F4914F6CDD1D
 
 
 def _exp(loss: float | None) -> float | None:
@@ -32,9 +32,7 @@ class Score(NamedTuple):
 
     tokens: int  # predictions made, with each </s> and each unknown token
     unknown: int
-    repeated: (
-        int | None
-    )  # n-grams of the model's order that came earlier in the document; only `score_each` counts them
+    repeated: int | None  # n-grams of the model's order that the document has had before; only from `score_each`
     bytes: int  # of the text; 0 where tokenising loses some of it
     surprise: float  # in nats, over all tokens
     known_surprise: float  # the same without the unknown tokens
@@ -105,28 +103,6 @@ def add_up(
         low = ends[document]
 
 
-@kernel
-def count_repeats(ids: Array, ends: Array, length: int, start: int, seen: Array, repeats: Array) -> None:
-    """Count each document's n-grams that it has had before. `seen` has four slots for each id of the longest."""
-    low, oldest = 0, 1
-    for _ in range(length):
-        oldest *= _HASH
-    for document in range(len(ends)):
-        slots, rolling, count = min(4 * (ends[document] - low), len(seen)), 0, 0
-        for slot in range(slots):
-            seen[slot] = 0
-        for at in range(low, ends[document]):
-            rolling = rolling * _HASH + ids[np.uint64(at)] + 1
-            if at - length >= low:
-                rolling -= (ids[np.uint64(at - length)] + 1) * oldest
-            slot = scramble(rolling) * slots >> 32
-            while (seen[np.uint64(slot)] != 0) & (seen[np.uint64(slot)] != rolling):
-                slot = slot + 1 if slot + 1 < slots else 0
-            count += (seen[np.uint64(slot)] == rolling) & (ids[np.uint64(at)] != start)
-            seen[np.uint64(slot)] = rolling
-        repeats[document], low = count, ends[document]
-
-
 @allocating_kernel
 def _score_text(
     text: bytes, kinds: Array, table: tuple[Array, Array, Array], cells: Array, widths: Array, settings: Array
@@ -135,12 +111,8 @@ def _score_text(
     data, (mode, markers, unknown, size, stop, order, context_only) = np.frombuffer(text, np.uint8), settings
     spans = np.empty((4, len(data) * 3 // 2), np.int32)
     count, _ = split(data, kinds, mode, markers, spans[0], spans[1], spans[2])
-    ids, ends, first, paths = (
-        spans[3, :count],
-        spans[2, :1],
-        min(context_only, count),
-        np.empty(PATH + order * BLOCK, np.int64),
-    )
+    ids, ends, first = spans[3, :count], spans[2, :1], min(context_only, count)
+    paths = np.empty(PATH + order * BLOCK, np.int64)
     look_up((data, spans[0, :count], spans[1, :count]), table, (unknown, size, stop), paths, ids)
     logs, counts, surprises = np.empty(count - first), np.empty((4, 1), np.int64), np.empty((2, 1))
     score_ids(cells, size, ids, first, 1, paths, logs, np.empty(len(logs), np.uint8))
@@ -180,8 +152,7 @@ class Scorer:
         tokens, ends = self.tokenizer.split(self.tokenizer.documents(block), self.tokenizer.document_markers)
         ids = self.ids(tokens)
         counts, surprises = self._sums(ids, 0, ends)
-        seen = np.empty(4 * int(np.diff(ends, prepend=0).max()), np.int64)
-        count_repeats(ids, ends, self.table.order, self.opener, seen, counts[2])
+        counts[2] = Hashes(ids).repeats(ends, self.table.order, self.opener)
         return counts, surprises
 
     def each(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Iterator[Score]]:

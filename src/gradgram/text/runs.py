@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.kernels import Array, kernel, scramble
 from gradgram.runtime.store import Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
@@ -27,11 +27,29 @@ def _prefixes(ids: Array, hashes: Array) -> None:
         hashes[at + 1] = running = running * _BASE + ids[at] + 1
 
 
+@kernel
+def _count_repeats(hashes: Array, lasts: Array, ends: Array, length: int, start: int, seen: Array, out: Array) -> None:
+    """`lasts` holds each run's last id. `seen` has four slots for each id of the longest document."""
+    low = 0
+    for document in range(len(ends)):
+        slots, count = min(4 * (ends[document] - low), len(seen)), 0
+        for slot in range(slots):
+            seen[slot] = 0
+        for at in range(low, ends[document] - length + 1):
+            run = hashes[np.uint64(at)]
+            slot = scramble(run) * slots >> 32
+            while (seen[np.uint64(slot)] != 0) & (seen[np.uint64(slot)] != run):
+                slot = slot + 1 if slot + 1 < slots else 0
+            count += (seen[np.uint64(slot)] == run) & (lasts[np.uint64(at)] != start)
+            seen[np.uint64(slot)] = run
+        out[document], low = count, ends[document]
+
+
 class Hashes:
     """A hash of any run of ids: a polynomial modulo 2^64, from those of two prefixes."""
 
     def __init__(self, ids: Array) -> None:
-        self._prefixes = np.empty(len(ids) + 1, np.int64)
+        self._ids, self._prefixes = ids, np.empty(len(ids) + 1, np.int64)
         _prefixes(ids, self._prefixes)
 
     def between(self, starts: Array, ends: Array) -> Array:
@@ -42,6 +60,12 @@ class Hashes:
         """Of the run of this length that starts at each position."""
         hashes: Array = self._prefixes[length:] - self._prefixes[:-length] * np.array([_BASE]) ** length
         return hashes
+
+    def repeats(self, ends: Array, length: int, start: int) -> Array:
+        """For the documents that stop at `ends`: how many runs each has had before, bar those that end in `start`."""
+        seen, counts = np.empty(4 * int(np.diff(ends, prepend=0).max()), np.int64), np.empty(len(ends), np.int64)
+        _count_repeats(self.every(length), self._ids[length - 1 :], ends, length, start, seen, counts)
+        return counts
 
 
 def _sample(length: int, bits: int, chunk: Stored) -> Array:
