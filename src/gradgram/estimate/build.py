@@ -88,7 +88,7 @@ def build(
     # A stream's first tokens are a context without being an n-gram.
     closed &= not corpus.tokenizer.options.stream or counts.order < 3
     about = about | ({"training_tokens": len(corpus)} if len(corpus) else {})
-    table = Table(corpus.tokenizer, vocabulary, [0] * counts.order, np.empty(0, np.int64), about, closed, zeros)
+    table = Table.empty(corpus.tokenizer, vocabulary, counts.order, about=about, closed=closed, zeros=zeros)
     layers = partial(_shard_layers, smooth, renumbered)
     pieces = pack(counts.root, stem_layer, job, layers, len(vocabulary), table.ngrams, work)
 

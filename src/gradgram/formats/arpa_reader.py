@@ -186,8 +186,8 @@ class _Reader:
         done = 1
         for order, blocks in sections:
             if order == _END and not any(self._counts[done:]):
-                empty, about = ([0] * spelling.order, np.empty(0, np.int64)), {"method": "read from ARPA"}
-                table = Table(self._tokenizer, vocabulary, *empty, about, zeros=spelling.exact_zeros)
+                about, zeros = {"method": "read from ARPA"}, spelling.exact_zeros
+                table = Table.empty(self._tokenizer, vocabulary, spelling.order, about=about, zeros=zeros)
                 return from_listings(table, self._listings, self._work)
             if not done < order <= len(self._counts) or any(self._counts[done : order - 1]):
                 raise self._error("a section that is missing, out of turn or not declared")

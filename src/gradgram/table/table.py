@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from gradgram.runtime.kernels import Array, frozen
 from gradgram.text.tokenizer import Tokenizer
@@ -21,6 +23,11 @@ class Table:
 
     def __post_init__(self) -> None:
         frozen(self.cells)
+
+    @classmethod
+    def empty(cls, tokenizer: Tokenizer, vocabulary: Vocabulary, order: int, **facts: Any) -> Self:
+        """The table of a `Draft`. `facts` are its `about`, `closed` and `zeros`."""
+        return cls(tokenizer, vocabulary, [0] * order, np.empty(0, np.int64), **facts)
 
     @property
     def order(self) -> int:

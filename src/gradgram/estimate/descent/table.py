@@ -26,7 +26,5 @@ def learned_table(layout: Tied | Dense, logs: Array, experiment: Experiment, abo
     if unseen is not None and order > 1:
         listings.append(listing(contexts, math.nan, logs[unseen] - uniform))
     parts: list[Stored] = [part[low : low + _PART] for part in listings for low in range(0, len(part), _PART)]
-    table = Table(
-        experiment.training.tokenizer, vocabulary, [0] * order, np.empty(0, np.int64), about, closed=order < 3
-    )
+    table = Table.empty(experiment.training.tokenizer, vocabulary, order, about=about, closed=order < 3)
     return finish(from_listings(table, parts, experiment.work), experiment.work)
