@@ -79,9 +79,10 @@ def samples(model: Model, judge: Model, seed: int) -> list[list[Word]]:
     """About a paragraph of a model's samples, as `judge` finds them."""
     length, found = 80 if by_characters(model) else 30, list[list[Word]]()
     for text in drawn(model, 30, length, seed):
+        if sum(map(len, found)) >= 4 * length:
+            break
         ids = first_ids(model, sources.from_texts([text]))
-        if sum(map(len, found)) < 4 * length:
-            found.append(words(judge, ids[ids != model.vocabulary.stop]))  # a sample that is cut short has no </s>
+        found.append(words(judge, ids[ids != model.vocabulary.stop]))  # a sample that is cut short has no </s>
     return found
 
 
