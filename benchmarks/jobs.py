@@ -1,5 +1,6 @@
 """Jobs that time themselves inside one process, and jobs that make the races' files. Each prints its seconds."""
 
+import importlib
 import json
 import os
 import random
@@ -274,4 +275,6 @@ def uncompiled(*arguments):
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](*sys.argv[2:]) or 0)
+    module, _, name = sys.argv[1].rpartition(".")
+    job = getattr(importlib.import_module(f"races.{module}"), name) if module else globals()[name]
+    print(job(*sys.argv[2:]) or 0)

@@ -7,6 +7,7 @@ docs/benchmarks.md says which files CORPORA holds. A race whose file or peer is 
 
 import argparse
 import importlib.util
+import pkgutil
 import re
 import shlex
 import shutil
@@ -20,8 +21,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from races import RACES, RECIPES
+import races
 
+TOPICS = [importlib.import_module(f"races.{found.name}") for found in pkgutil.iter_modules(races.__path__)]
+RACES = [race for topic in TOPICS for race in topic.RACES]
+RECIPES = {name: recipe for topic in TOPICS for name, recipe in topic.RECIPES.items()}
 PROGRAMS = {
     "gradgram": [sys.executable, "-m", "gradgram"],
     "job": [sys.executable, str(Path(__file__).with_name("jobs.py"))],

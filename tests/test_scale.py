@@ -11,7 +11,7 @@ import gradgram as gg
 from gradgram.counts import shards
 from gradgram.counts.counts import Counts
 from gradgram.estimate.counted import add_k, kneser_ney
-from gradgram.options import Counting
+from gradgram.options.estimating import Counting
 from gradgram.runtime import store, workspace
 from gradgram.text import sources
 from judges import arrays, prose

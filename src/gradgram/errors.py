@@ -1,4 +1,8 @@
-"""The errors that a user can cure. Each message is one line: the cause, then the cure."""
+"""The errors that a user can cure. Each message is one line: the cause, then the cure.
+
+A message or a note names an option as Python does, in backticks: `min_count`, or `tokens='char'`. The command line
+prints those as --min-count and --tokens char.
+"""
 
 import importlib
 from types import ModuleType
@@ -6,6 +10,10 @@ from types import ModuleType
 
 class GradgramError(ValueError):
     """Bad input, a bad option, or a job past a stated limit."""
+
+
+class CallError(GradgramError, TypeError):
+    """A call from Python with an unknown keyword, or with a value of the wrong type."""
 
 
 class DamagedModelError(GradgramError):

@@ -35,3 +35,7 @@ def app() -> None:
     A MODEL is a .gg or ARPA file.
     """
     status.watch()
+
+
+for command in app.commands.values():
+    status.flags |= {str(part.name): part.opts[0] for part in command.params if isinstance(part, click.Option)}

@@ -17,7 +17,9 @@ from gradgram.cli.parameters import (
     valid_option,
 )
 from gradgram.cli.score import show_score
-from gradgram.options import Counting, Reading, Resources
+from gradgram.options.estimating import Counting
+from gradgram.options.reading import Reading
+from gradgram.options.resources import Resources
 
 
 @click.command()

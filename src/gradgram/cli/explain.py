@@ -9,7 +9,7 @@ import orjson
 
 from gradgram.cli import show
 from gradgram.model.explain import Columns
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.text.columns import chosen, joined, of_bytes, of_numbers
 from gradgram.text.spans import Spans
 

@@ -19,7 +19,7 @@ from gradgram.cli.parameters import (
     takes,
     valid_option,
 )
-from gradgram.options import Resources
+from gradgram.options.resources import Resources
 
 
 def _flattered(found: dict[str, Any]) -> bool:

@@ -17,7 +17,9 @@ from gradgram.cli.parameters import (
     opens_model,
     takes,
 )
-from gradgram.options import Resources, Sampling, take
+from gradgram.options.declare import take
+from gradgram.options.resources import Resources
+from gradgram.options.sampling import Sampling
 
 
 @click.command()

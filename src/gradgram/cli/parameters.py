@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
-from gradgram.options import Reading
+from gradgram.options.reading import Reading
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -17,7 +17,8 @@ from gradgram.cli.parameters import (
     takes,
 )
 from gradgram.errors import GradgramError
-from gradgram.options import Resources, take
+from gradgram.options.declare import take
+from gradgram.options.resources import Resources
 
 
 def show_score(score: dict[str, Any]) -> None:

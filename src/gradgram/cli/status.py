@@ -1,6 +1,7 @@
 """Notes and progress, on standard error."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -11,10 +12,17 @@ from gradgram.runtime import progress
 
 _QUIET_SECONDS = 0.5  # a stage that is shorter shows nothing
 _LOG_SECONDS = 5.0  # between lines, where standard error is not a terminal
+_KEYWORD = re.compile(r"`(\w+)(?:=True|='?([^`']*)'?)?`")
+
+flags: dict[str, str] = {}  # how the command line spells each keyword
+
+
+def _as_flag(keyword: re.Match[str]) -> str:
+    return " ".join(filter(None, (flags[keyword[1]], keyword[2]))) if keyword[1] in flags else keyword[0]
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(_KEYWORD.sub(_as_flag, message)), file=sys.stderr, flush=True)
 
 
 class Notes(logging.Handler):

@@ -19,7 +19,9 @@ from gradgram.cli.parameters import (
 )
 from gradgram.cli.report import write as write_report
 from gradgram.errors import GradgramError
-from gradgram.options import Descent, Reading, Resources
+from gradgram.options.estimating import Descent
+from gradgram.options.reading import Reading
+from gradgram.options.resources import Resources
 
 _COMPARED = ("lr", "weight_decay", "init_scale")
 _SHOWN_STEPS = (0, 1, 10, 50, 100, 200, 500, 1000, 3000, 10_000, 100_000)

@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.counts.levels import Level, count_levels
-from gradgram.counts.shards import Shard, Shards, Stem, batch_size
+from gradgram.counts.levels import CountedLevel, count_levels
+from gradgram.counts.shards import HeavyContext, Shard, Shards, batch_size
 from gradgram.counts.windows import stretches
 from gradgram.errors import GradgramError
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 
-_STEM_BYTES = 80  # for each n-gram of a stem: its counts, its probability and its cell
+_HEAVY_BYTES = 80  # for each n-gram of a heavy context: its counts, its probability and its cell
 
 
 class _Share(NamedTuple):
-    """Part of a stem's row."""
+    """Part of a heavy context's row."""
 
     word: Array
     counts: Array
@@ -53,41 +53,45 @@ class Counts:
     def __init__(self, corpus: Corpus, order: int, work: Workspace, shards: Shards | None = None) -> None:
         """`shards` holds other windows to count, in place of the corpus's own."""
         if shards is None and corpus.tokenizer.options.stream and len(corpus) < order:
-            raise GradgramError(f"A stream of {len(corpus)} tokens holds no {order}-gram. Lower --order, or add text.")
+            raise GradgramError(f"A stream of {len(corpus)} tokens holds no {order}-gram. Lower `order`, or add text.")
         self.corpus, self.order, self.work = corpus, order, work
         self.shards = shards or deal(corpus, order, work)
         self.root = self.shards.root
-        self.rows: dict[Stem, Level] = {}  # each stem's whole row, as a level of one context
+        self.rows: dict[HeavyContext, CountedLevel] = {}  # each heavy context's whole row, as a level of one context
         self.tallies = np.zeros((order, 6), np.int64)  # n-grams of each order by adjusted count: 0 to 4, and more
-        stems = list(self.root.stems())[::-1]  # a stem comes after all those beneath it
-        numbers = {stem: [stem.own, *(part for part in stem.parts if isinstance(part, int))] for stem in stems}
-        jobs = ((self.shards.shard(stem, number), number == stem.own) for stem in stems for number in numbers[stem])
+        subtree = list(self.root.subtree())[::-1]  # a heavy context comes after all those beneath it
+        numbers = {heavy: [heavy.own, *(part for part in heavy.parts if isinstance(part, int))] for heavy in subtree}
+        jobs = (
+            (self.shards.shard(heavy, number), number == heavy.own) for heavy in subtree for number in numbers[heavy]
+        )
         surveys = work.map(_survey, jobs, "Counting", self.shards.routes.shards)
         held, sums = 0, np.zeros((2, len(corpus.vocabulary)), np.int64)
-        for stem in stems:
-            for _ in numbers[stem]:
+        for heavy in subtree:
+            for _ in numbers[heavy]:
                 share, tallies = next(surveys)
                 self.tallies += tallies
                 sums[0][share.word] += share.counts
                 sums[1][share.word] += share.adjusted
-            self._add_row(stem, *sums)
-            held += _STEM_BYTES * len(self.rows[stem].word)
-            work.require(held, "Holding the rows of the commonest contexts", "Use --min-count", 3 * work.quarter)
+            self._add_row(heavy, *sums)
+            held += _HEAVY_BYTES * len(self.rows[heavy].word)
+            work.require(held, "Holding the rows of the commonest contexts", "Use `min_count`", 3 * work.quarter)
         next(surveys, None)
 
-    def _add_row(self, stem: Stem, counts: Array, adjusted: Array) -> None:
-        """Finish a stem's row from the sums of its shards, which it leaves as zeros."""
-        children = [self.rows[part] for part in stem.parts if isinstance(part, Stem)]
+    def _add_row(self, heavy: HeavyContext, counts: Array, adjusted: Array) -> None:
+        """Finish a heavy context's row from the sums of its shards, which it leaves as zeros."""
+        children = [self.rows[part] for part in heavy.parts if isinstance(part, HeavyContext)]
         for child in children:
             counts[child.word] += child.count
             adjusted[child.word] += 1
-        word = np.flatnonzero(counts > 0) if stem.parent else np.arange(len(counts))  # the root lists every token
+        word = np.flatnonzero(counts > 0) if heavy.parent else np.arange(len(counts))  # the root lists every token
         for child in children:
             child.suffix = word.searchsorted(child.word)
         one, zeros = np.zeros(1, np.int64), np.broadcast_to(np.int64(0), word.shape)
-        token = one + (stem.context[-1] if stem.context else 0)
-        self.rows[stem] = Level(stem.depth, token, one, zeros, word, counts[word], adjusted[word], zeros, word[:0])
-        self.tallies[stem.depth] += _tally(adjusted[word])
+        token = one + (heavy.context[-1] if heavy.context else 0)
+        self.rows[heavy] = CountedLevel(
+            heavy.depth, token, one, zeros, word, counts[word], adjusted[word], zeros, word[:0]
+        )
+        self.tallies[heavy.depth] += _tally(adjusted[word])
         counts[word] = adjusted[word] = 0
 
     @property
@@ -95,9 +99,9 @@ class Counts:
         return int(self.tallies.sum())
 
 
-def levels_under(shard: Shard, stem_words: Array) -> list[Level]:
-    """The levels beneath a shard's stem. The first one's `suffix` points into the stem's whole row."""
+def levels_under(shard: Shard, heavy_words: Array) -> list[CountedLevel]:
+    """The levels beneath a shard's heavy context. The first one's `suffix` points into its whole row."""
     first, *deeper = count_levels(shard)
-    at = first.word if len(stem_words) == shard.size else stem_words.searchsorted(first.word)
+    at = first.word if len(heavy_words) == shard.size else heavy_words.searchsorted(first.word)
     deeper[0].suffix = at[deeper[0].suffix]
     return deeper

@@ -1,15 +1,16 @@
-"""Count one shard: its part of the tree, as one `Level` for each length of context."""
+"""Count one shard: its part of the tree, as one `CountedLevel` for each length of context."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gradgram.counts.shards import Shard
-from gradgram.runtime.kernels import Array, kernel, stable_order
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel, stable_order
 
 
 @dataclass
-class Level:
+class CountedLevel:
     """The contexts of one length, sorted by parent and token, and their n-grams, sorted by context and word."""
 
     depth: int
@@ -36,7 +37,7 @@ class Level:
 
 @kernel
 def _group(
-    order: Array, below: Array, adjusted_below: Array, windows: Array, column: int, bits: int, nothing: int, out: Array
+    order: Array, below: Array, adjusted_below: Array, windows: Array, column: int, bits: int, padding: int, out: Array
 ) -> tuple[int, int, int]:
     """Walk windows in sorted order, and start a context or an n-gram wherever one differs from the last.
 
@@ -54,23 +55,23 @@ def _group(
         context, entry, count = context + new_context, entry + new_entry, (count & same) + 1
         if len(adjusted_below):
             adjusted_below[np.uint64(suffix)] += same
-        token = windows[np.uint64(window), np.uint64(column)] if column >= 0 else nothing
-        ended = window if token == nothing else ended | ~same
+        token = windows[np.uint64(window), np.uint64(column)] if column >= 0 else padding
+        ended = window if token == padding else ended | ~same
         to, at = np.uint64(going_on), np.uint64(entry)
         out[0, to], out[1, to], out[2, to] = context << bits | token, window, entry
-        going_on += token != nothing
+        going_on += token != padding
         out[3, np.uint64(context)] = key
         out[4, at], out[5, at], out[6, at], out[7, at] = context, count, suffix, ended
     return context + 1, entry + 1, going_on
 
 
-def count_levels(shard: Shard, windows: Array | None = None) -> list[Level]:
-    """The first level is the shard's share of its stem's row, and there `suffix` is the word."""
+def count_levels(shard: Shard, windows: Array | None = None) -> list[CountedLevel]:
+    """The first level is the shard's share of its heavy context's row, and there `suffix` is the word."""
     windows = shard.windows() if windows is None else windows
     bits = (shard.size + 1).bit_length()
     below = np.zeros((3, len(windows)), np.int64)
     below[1], below[2] = np.arange(len(windows)), windows[:, shard.order - 1]
-    order, levels = stable_order(below[2]), list[Level]()
+    order, levels = stable_order(below[2]), list[CountedLevel]()
     for depth in range(shard.depth, shard.order):
         out = np.empty((8, len(order) + 8), np.int64)  # the spare columns keep its rows apart in the cache
         column = depth if depth < shard.order - 1 else -1
@@ -79,7 +80,7 @@ def count_levels(shard: Shard, windows: Array | None = None) -> list[Level]:
         keys, (context, count, suffix, ended) = out[3, :contexts], out[4:, :entries]
         word = levels[-1].word[suffix] if levels else suffix
         levels.append(
-            Level(depth, keys & (1 << bits) - 1, keys >> bits, context, word, count, count.copy(), suffix, ended)
+            CountedLevel(depth, keys & (1 << bits) - 1, keys >> bits, context, word, count, count.copy(), suffix, ended)
         )
         # Windows are in order of their words already, and a stable sort keeps them so within each longer context.
         order, below = stable_order(out[0, :going_on]), out

@@ -1,8 +1,8 @@
 """Deal windows out to shards that fit in cache, so that each can be counted alone.
 
-A context with more windows than a shard holds is a *stem*; the empty context, the root, always is one. A stem's
-longer contexts are cut into ranges of their next token, and each range is a shard, or a stem in its turn. The plan
-comes from a sample of the windows. It changes how the work is divided, and never the result.
+A context is *heavy* if it has more windows than a shard holds; the empty context, the root, always is. Its longer
+contexts are cut into ranges of their next token, and each range is a shard, or heavy in its turn. The plan comes from
+a sample of the windows. It changes how the work is divided, and never the result.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, kernel, prefetch
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel, prefetch
 from gradgram.runtime.store import Store, Stored, discard
 from gradgram.runtime.workspace import Workspace
 
@@ -22,40 +23,42 @@ _SAMPLED = 64  # windows in the sample for each shard
 _LEVEL_BYTES = 220  # for each window and order, from sorting to packing, in a shard that overshoots its plan
 
 
-class Batch(Protocol):
+class WindowBatch(Protocol):
     def windows(self, share: float = 1.0) -> Array: ...
 
 
 @dataclass(eq=False)
-class Stem:
+class HeavyContext:
     context: tuple[int, ...]  # read backwards
-    parent: "Stem | None"
+    parent: "HeavyContext | None"
     own: int  # the shard of the windows whose context is exactly this one
-    parts: "list[Stem | int]" = field(default_factory=list)  # stems and shards, in order of their next token
+    parts: "list[HeavyContext | int]" = field(
+        default_factory=list
+    )  # heavy contexts and shards, in order of their next token
     lows: list[int] = field(default_factory=list)  # the first such token of each part
 
     @property
     def depth(self) -> int:
         return len(self.context)
 
-    def stems(self) -> Iterator["Stem"]:
-        """This stem and all beneath it, parents first."""
+    def subtree(self) -> Iterator["HeavyContext"]:
+        """This heavy context and all beneath it, parents first."""
         yield self
         for part in self.parts:
-            if isinstance(part, Stem):
-                yield from part.stems()
+            if isinstance(part, HeavyContext):
+                yield from part.subtree()
 
-    def ranges(self) -> Iterator[tuple["Stem", int]]:
-        """Each shard beneath it, bar the stems' own, with its stem, in the order of the tree."""
+    def ranges(self) -> Iterator[tuple["HeavyContext", int]]:
+        """Each shard beneath it, bar the heavy contexts' own, with its heavy context, in the order of the tree."""
         for part in self.parts:
-            yield from part.ranges() if isinstance(part, Stem) else [(self, part)]
+            yield from part.ranges() if isinstance(part, HeavyContext) else [(self, part)]
 
 
 class Routes(NamedTuple):
-    """The plan as arrays. A target is a shard, or the complement of a stem's number."""
+    """The plan as arrays. A target is a shard, or the complement of a heavy context's number."""
 
     root: Array  # the target of each token at the root
-    lows: Array  # of every range: its stem's number, then its first token in the low 32 bits
+    lows: Array  # of every range: its heavy context's number, then its first token in the low 32 bits
     targets: Array
     shards: int
 
@@ -64,7 +67,7 @@ class Routes(NamedTuple):
 class Shard:
     """What a task needs to fetch one shard's windows."""
 
-    depth: int  # its stem's
+    depth: int  # its heavy context's
     order: int
     size: int  # of the vocabulary
     slices: list[tuple[Stored, int, int]]
@@ -85,7 +88,7 @@ def batch_size(total: int, order: int, work: Workspace) -> int:
 class Shards:
     """The windows of some batches, dealt out by a plan that fits them."""
 
-    def __init__(self, batches: Sequence[Batch], total: int, order: int, size: int, work: Workspace) -> None:
+    def __init__(self, batches: Sequence[WindowBatch], total: int, order: int, size: int, work: Workspace) -> None:
         self.order, self.size, self._shards = order, size, 0
         limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (_LEVEL_BYTES * order))
         sample = [np.empty((0, order), np.int32)]
@@ -96,9 +99,9 @@ class Shards:
         dealt = list(work.map(partial(_deal, self.routes, work.store), batches, "Sorting"))
         self._dealt, self._bounds = [stored for stored, _ in dealt], np.column_stack([bounds for _, bounds in dealt])
 
-    def shard(self, stem: Stem, number: int) -> Shard:
+    def shard(self, heavy: HeavyContext, number: int) -> Shard:
         slices = zip(self._dealt, *self._bounds[number : number + 2].tolist(), strict=True)
-        return Shard(stem.depth, self.order, self.size, [piece for piece in slices if piece[1] < piece[2]])
+        return Shard(heavy.depth, self.order, self.size, [piece for piece in slices if piece[1] < piece[2]])
 
     def release(self) -> None:
         """Give back the windows' memory and disk. No shard can be fetched afterwards."""
@@ -109,35 +112,39 @@ class Shards:
         self._shards += 1
         return self._shards - 1
 
-    def _plan(self, sample: Array, context: tuple[int, ...], parent: Stem | None, limit: int) -> Stem:
-        stem, nothing = Stem(context, parent, self._new_shard()), self.size + 1
-        if stem.depth == self.order - 1:
-            return stem
-        sample = sample[np.argsort(sample[:, stem.depth])]
-        column = np.ascontiguousarray(sample[:, stem.depth])
-        tokens, firsts, sizes = np.unique(column[column != nothing], return_index=True, return_counts=True)
-        heavy = sizes > limit
-        full = np.diff(np.cumsum(sizes * ~heavy) // limit, prepend=0) > 0
-        lows = np.concatenate([[0], tokens[heavy], tokens[heavy | full] + 1])
-        stem.lows = np.unique(lows[lows < nothing]).tolist()
-        spans = dict(zip(tokens[heavy].tolist(), map(slice, firsts[heavy], (firsts + sizes)[heavy]), strict=True))
-        for low in stem.lows:
-            part = self._plan(sample[spans[low]], (*context, low), stem, limit) if low in spans else self._new_shard()
-            stem.parts.append(part)
-        return stem
+    def _plan(self, sample: Array, context: tuple[int, ...], parent: HeavyContext | None, limit: int) -> HeavyContext:
+        heavy, padding = HeavyContext(context, parent, self._new_shard()), self.size + 1
+        if heavy.depth == self.order - 1:
+            return heavy
+        sample = sample[np.argsort(sample[:, heavy.depth])]
+        column = np.ascontiguousarray(sample[:, heavy.depth])
+        tokens, firsts, sizes = np.unique(column[column != padding], return_index=True, return_counts=True)
+        too_common = sizes > limit
+        full = np.diff(np.cumsum(sizes * ~too_common) // limit, prepend=0) > 0
+        lows = np.concatenate([[0], tokens[too_common], tokens[too_common | full] + 1])
+        heavy.lows = np.unique(lows[lows < padding]).tolist()
+        spans = dict(
+            zip(tokens[too_common].tolist(), map(slice, firsts[too_common], (firsts + sizes)[too_common]), strict=True)
+        )
+        for low in heavy.lows:
+            part = self._plan(sample[spans[low]], (*context, low), heavy, limit) if low in spans else self._new_shard()
+            heavy.parts.append(part)
+        return heavy
 
     def _routes(self) -> Routes:
-        numbers = {stem: number for number, stem in enumerate(self.root.stems())}
+        numbers = {heavy: number for number, heavy in enumerate(self.root.subtree())}
         lows, targets = [], []
-        for stem, number in numbers.items():
-            lows += [number << 32 | low for low in [*stem.lows, self.size + 1 if stem.parts else 0]]
-            targets += [~numbers[part] if isinstance(part, Stem) else part for part in [*stem.parts, stem.own]]
+        for heavy, number in numbers.items():
+            lows += [number << 32 | low for low in [*heavy.lows, self.size + 1 if heavy.parts else 0]]
+            targets += [
+                ~numbers[part] if isinstance(part, HeavyContext) else part for part in [*heavy.parts, heavy.own]
+            ]
         ranges = len(self.root.parts) + 1
         root = np.repeat(np.array(targets[:ranges], np.int32), np.diff([*lows[:ranges], self.size + 2]))
         return Routes(root, np.array(lows), np.array(targets), self._shards)
 
 
-def _sample(share: float, order: int, batch: Batch) -> Array:
+def _sample(share: float, order: int, batch: WindowBatch) -> Array:
     return batch.windows(share)[:, :order]
 
 
@@ -150,7 +157,7 @@ def _scatter(
     for row in range(len(windows)):
         homes[row], pending[np.uint64(waiting)] = root[np.uint64(windows[row, 0])], row
         waiting += homes[row] < 0
-    for column in range(1, windows.shape[1]):  # those that have reached a stem go one token further
+    for column in range(1, windows.shape[1]):  # those that have reached a heavy context go one token further
         turns, waiting = waiting, 0
         for turn in range(turns):
             at, low, left = np.uint64(pending[turn]), 0, len(lows)
@@ -173,7 +180,7 @@ def _scatter(
             dealt[at, column] = windows[row, column]
 
 
-def _deal(routes: Routes, store: Store, batch: Batch) -> tuple[Stored, Array]:
+def _deal(routes: Routes, store: Store, batch: WindowBatch) -> tuple[Stored, Array]:
     windows = batch.windows()
     dealt, bounds = np.empty_like(windows), np.zeros(routes.shards + 2, np.int64)
     _scatter(windows, *routes[:3], np.empty((2, len(windows) + 1), np.int32), bounds, dealt)

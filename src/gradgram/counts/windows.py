@@ -1,7 +1,7 @@
 """Turn ids into windows, one for each predicted token.
 
 A window is a row of int32: the context read backwards, then the token. "a b c" is `[b, a, c]`. A context that
-is cut short by `<s>` is padded with the vocabulary's `nothing`. Columns after the token are carried along.
+is cut short by `<s>` is padded with the vocabulary's `padding`. Columns after the token are carried along.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel
 from gradgram.runtime.store import Stored
 from gradgram.text.corpus import Corpus
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradgram.counts.levels import Level
-from gradgram.estimate.build import Rows
-from gradgram.runtime.kernels import Array
+from gradgram.counts.levels import CountedLevel
+from gradgram.estimate.build import SmoothedLevel
+from gradgram.runtime.arrays import Array
 
 
-def whole_contexts(level: Level, order: int, start: int) -> Array:
+def whole_contexts(level: CountedLevel, order: int, start: int) -> Array:
     """Which contexts are rows of the table: those of full length, and those that `<s>` cuts short."""
     whole: Array = (level.token == start) & (level.depth > 0) | (level.depth == order - 1)
     return whole
@@ -24,7 +24,7 @@ class AddK:
     thresholds: list[int]
     kept: Array  # the unigrams that survive pruning
 
-    def __call__(self, level: Level, below: Rows) -> Rows:
+    def __call__(self, level: CountedLevel, below: SmoothedLevel) -> SmoothedLevel:
         """p(w | h) = (c(hw) + k) / (c(h) + k V). A pruned n-gram counts as unseen, and an unseen context is uniform."""
         size = np.count_nonzero(self.kept)
         listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
@@ -32,4 +32,4 @@ class AddK:
         total = level.sum(count)
         k = np.where(total > 0, self.k, 1.0)
         total = total + k * size
-        return Rows((count + k[level.context]) / total[level.context], k * size / total, listed)
+        return SmoothedLevel((count + k[level.context]) / total[level.context], k * size / total, listed)

@@ -8,19 +8,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradgram.counts.counts import Counts, levels_under
-from gradgram.counts.levels import Level
-from gradgram.counts.shards import Shard, Stem
+from gradgram.counts.levels import CountedLevel
+from gradgram.counts.shards import HeavyContext, Shard
 from gradgram.formats.files import finish
 from gradgram.model.model import Model
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike
-from gradgram.runtime.kernels import Array
-from gradgram.table.pack import Layer, pack
+from gradgram.table.pack import PackableLevel, pack
 from gradgram.table.table import Draft, Table
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
 
 
 @dataclass
-class Rows:
+class SmoothedLevel:
     """What a smoother makes of one level. A subclass can carry more on to the next level."""
 
     probability: Array  # of each n-gram
@@ -28,8 +28,8 @@ class Rows:
     listed: Array  # whether each n-gram is kept
 
 
-Smoothed = TypeVar("Smoothed", bound=Rows)
-Smoother = Callable[[Level, Smoothed], Smoothed]  # given a level, and its own result for the level before
+Smoothed = TypeVar("Smoothed", bound=SmoothedLevel)
+Smoother = Callable[[CountedLevel, Smoothed], Smoothed]  # given a level, and its own result for the level before
 
 
 def kept_tokens(counts: Counts, threshold: int) -> Array:
@@ -40,23 +40,23 @@ def kept_tokens(counts: Counts, threshold: int) -> Array:
     return kept
 
 
-def uniform(size: int) -> Rows:
+def uniform(size: int) -> SmoothedLevel:
     """What comes before the root: a blind guess."""
-    return Rows(np.array([1 / size]), np.ones(1), np.ones(1, bool))
+    return SmoothedLevel(np.array([1 / size]), np.ones(1), np.ones(1, bool))
 
 
-def _layer(level: Level, rows: Rows, renumbered: Array | None) -> Layer:
+def _layer(level: CountedLevel, rows: SmoothedLevel, renumbered: Array | None) -> PackableLevel:
     with np.errstate(divide="ignore"):
         log, backoff = (np.log10(array).astype(np.float32) for array in (rows.probability, rows.backoff))
     token, word = (ids if renumbered is None else renumbered[ids] for ids in (level.token, level.word))
-    return Layer(token, level.parent, backoff, level.context, word, np.minimum(log, 0, out=log), rows.listed)
+    return PackableLevel(token, level.parent, backoff, level.context, word, np.minimum(log, 0, out=log), rows.listed)
 
 
 def _shard_layers(
     smooth: Smoother[Smoothed], renumbered: Array | None, job: tuple[Shard, Array, Smoothed]
-) -> list[Layer]:
-    shard, stem_words, rows = job
-    return [_layer(level, rows := smooth(level, rows), renumbered) for level in levels_under(shard, stem_words)]
+) -> list[PackableLevel]:
+    shard, heavy_words, rows = job
+    return [_layer(level, rows := smooth(level, rows), renumbered) for level in levels_under(shard, heavy_words)]
 
 
 def build(
@@ -70,27 +70,27 @@ def build(
 ) -> Model:
     """`blind` is what `smooth` is given with the root. With an `output`, the counts cannot be used again."""
     corpus, work = counts.corpus, counts.work
-    smoothed: dict[Stem, Smoothed] = {}
-    for stem in counts.root.stems():
-        smoothed[stem] = smooth(counts.rows[stem], smoothed[stem.parent] if stem.parent else blind)
+    smoothed: dict[HeavyContext, Smoothed] = {}
+    for heavy in counts.root.subtree():
+        smoothed[heavy] = smooth(counts.rows[heavy], smoothed[heavy.parent] if heavy.parent else blind)
     vocabulary, renumbered, kept = corpus.vocabulary, None, smoothed[counts.root].listed
     if not kept.all():  # a pruned unigram leaves the vocabulary, and every n-gram that holds it has gone too
         vocabulary = Vocabulary.intern(vocabulary.spans(np.flatnonzero(kept)))[0]
         renumbered = np.append(kept.cumsum() - kept, len(vocabulary))
 
-    def stem_layer(stem: Stem) -> Layer:
-        layer = _layer(counts.rows[stem], smoothed[stem], renumbered)
-        return layer if stem.parent else layer._replace(backoff=np.zeros(1, np.float32))
+    def heavy_level(heavy: HeavyContext) -> PackableLevel:
+        layer = _layer(counts.rows[heavy], smoothed[heavy], renumbered)
+        return layer if heavy.parent else layer._replace(backoff=np.zeros(1, np.float32))
 
-    def job(stem: Stem, number: int) -> tuple[Shard, Array, Smoothed]:
-        return counts.shards.shard(stem, number), counts.rows[stem].word, smoothed[stem]
+    def job(heavy: HeavyContext, number: int) -> tuple[Shard, Array, Smoothed]:
+        return counts.shards.shard(heavy, number), counts.rows[heavy].word, smoothed[heavy]
 
     # A stream's first tokens are a context without being an n-gram.
     closed &= not corpus.tokenizer.options.stream or counts.order < 3
     about = about | ({"training_tokens": len(corpus)} if len(corpus) else {})
     table = Table.empty(corpus.tokenizer, vocabulary, counts.order, about=about, closed=closed, zeros=zeros)
     layers = partial(_shard_layers, smooth, renumbered)
-    pieces = pack(counts.root, stem_layer, job, layers, len(vocabulary), table.ngrams, work)
+    pieces = pack(counts.root, heavy_level, job, layers, len(vocabulary), table.ngrams, work)
 
     def last_use() -> Iterator[Array]:
         yield from pieces

@@ -11,7 +11,9 @@ from gradgram.estimate.build import build, kept_tokens, uniform
 from gradgram.estimate.kneser_ney import FALLBACK, KneserNey
 from gradgram.formats import files
 from gradgram.model.model import Model
-from gradgram.options import Counting, Resources, Smoothing, take
+from gradgram.options.declare import take
+from gradgram.options.estimating import Counting, Smoothing
+from gradgram.options.resources import Resources
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
@@ -49,7 +51,7 @@ def _judged(model: Model, corpus: Corpus, held_out: Corpus, work: Workspace) -> 
         if score.loss > unigram:
             note(
                 f"On the held-out text this model ({score.loss:.3f}) loses to a unigram ({unigram:.3f}), which has "
-                "no memory. The default, --smoothing kneser-ney, does better."
+                "no memory. The default, `smoothing='kneser-ney'`, does better."
             )
     return Model(replace(model.table, about=model.table.about | {"valid": score.as_dict()}))
 
@@ -75,9 +77,9 @@ def count(
     """
     counting = Counting(order, smoothing, k, prune)
     if tune is not None and smoothing != "learned":
-        raise GradgramError("Only learned smoothing is fitted on --tune. Add --smoothing learned, or use --valid.")
+        raise GradgramError("Only learned smoothing is fitted on `tune`. Add `smoothing='learned'`, or use `valid`.")
     if k != Counting.k and smoothing != "add-k":
-        raise GradgramError("Only add-k smoothing uses --k. Add --smoothing add-k.")
+        raise GradgramError("Only add-k smoothing uses `k`. Add `smoothing='add-k'`.")
     if output is not None:  # a bad name is refused before the work, not after it
         files.is_arpa(output)
     for other in (valid, tune):

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import Level
-from gradgram.estimate.build import Rows, kept_tokens
-from gradgram.runtime.kernels import Array
+from gradgram.counts.levels import CountedLevel
+from gradgram.estimate.build import SmoothedLevel, kept_tokens
+from gradgram.runtime.arrays import Array
 
 FALLBACK = (0.5, 1.0, 1.5)
 
@@ -26,11 +26,11 @@ def discounts_for(tally: Array) -> list[float] | None:
     return found if min(found) > 0 else None
 
 
-def interpolate(level: Level, left: Array, total: Array, below: Rows, listed: Array) -> Rows:
+def interpolate(level: CountedLevel, left: Array, total: Array, below: SmoothedLevel, listed: Array) -> SmoothedLevel:
     """Each n-gram has what is `left` of its row's `total`, and the rest is shared out as in the shorter context."""
     gamma = (total - level.sum(left)) / total
     probability = left / total[level.context] + gamma[level.context] * below.probability[level.suffix]
-    return Rows(probability, gamma, listed)
+    return SmoothedLevel(probability, gamma, listed)
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class KneserNey:
         discounts = np.array([[0, *(found or FALLBACK)] for found in estimates])
         return cls(discounts, failed, thresholds, kept_tokens(counts, thresholds[0]))
 
-    def discount(self, level: Level) -> Array:
+    def discount(self, level: CountedLevel) -> Array:
         return np.asarray(self.discounts[level.depth].take(level.adjusted, mode="clip"))
 
-    def __call__(self, level: Level, below: Rows) -> Rows:
+    def __call__(self, level: CountedLevel, below: SmoothedLevel) -> SmoothedLevel:
         """p(w | h) = (a(hw) - D) / a(h) + gamma(h) p(w | h less its oldest token); gamma is the share taken away."""
         listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
         left = level.adjusted - self.discount(level)

@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import Level
+from gradgram.counts.levels import CountedLevel
 from gradgram.counts.windows import Stretch, stretches
 from gradgram.errors import GradgramError
-from gradgram.estimate.build import Rows, build, uniform
+from gradgram.estimate.build import SmoothedLevel, build, uniform
 from gradgram.formats import files
 from gradgram.model.model import Model, load
-from gradgram.options import Resources, require, take
+from gradgram.options.declare import require, take
+from gradgram.options.resources import Resources
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike
-from gradgram.runtime.kernels import Array
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
@@ -45,9 +46,9 @@ class _Part:
     def __init__(self, table: Table, vocabulary: Vocabulary) -> None:
         own, self.table = table.vocabulary, table
         self.shared = np.append(vocabulary.ids(own.spans()), vocabulary.start)
-        past_the_end = np.array([own.start, own.nothing, own.outside], np.int32)
-        self.word = np.append(own.ids(vocabulary.spans(), own.outside), past_the_end)
-        self.context = np.where(self.word == own.outside, table.tokenizer.unknown(own), self.word)
+        past_the_end = np.array([own.start, own.padding, own.out_of_vocabulary], np.int32)
+        self.word = np.append(own.ids(vocabulary.spans(), own.out_of_vocabulary), past_the_end)
+        self.context = np.where(self.word == own.out_of_vocabulary, table.tokenizer.unknown(own), self.word)
 
     def probabilities(self, ngrams: Array) -> Array:
         ids = self.context[ngrams[:, -self.table.order :]]
@@ -61,7 +62,7 @@ class _Part:
 
 
 @dataclass
-class _Rows(Rows):
+class _MixedLevel(SmoothedLevel):
     contexts: Array  # their ids, in reading order
 
 
@@ -70,7 +71,7 @@ class _Merge:
     parts: list[_Part]
     weights: Array
 
-    def __call__(self, level: Level, below: _Rows) -> _Rows:
+    def __call__(self, level: CountedLevel, below: _MixedLevel) -> _MixedLevel:
         contexts = below.contexts.take(level.parent, axis=0)
         if level.depth:
             contexts = np.column_stack([level.token.astype(np.int32), contexts])
@@ -83,14 +84,14 @@ class _Merge:
         total = listed + left  # 1, but for rounding, or a model that did not sum to 1 itself
         total[total == 0] = 1
         backoff = np.where(room > _FULL, left / total / np.maximum(room, _FULL), 1)
-        return _Rows(probability / total[level.context], backoff, np.ones(len(ngrams), bool), contexts)
+        return _MixedLevel(probability / total[level.context], backoff, np.ones(len(ngrams), bool), contexts)
 
 
 def _fitted(probabilities: Array) -> Array:
     """The weights that make a text likeliest, by expectation-maximisation. A row holds one model's probabilities."""
     probabilities = probabilities[:, probabilities.any(axis=0)]
     if not probabilities.size:
-        raise GradgramError("No model can predict any token of the --tune text. Give other text, or --weights.")
+        raise GradgramError("No model can predict any token of the `tune` text. Give other text, or `weights`.")
     weights = np.full(len(probabilities), 1 / len(probabilities))
     for _ in range(1000):
         growth = probabilities @ (1 / (weights @ probabilities)) / probabilities.shape[1]
@@ -121,7 +122,7 @@ class _Mixture:
             if not table.tokenizer.splits_like(tables[0].tokenizer):
                 raise GradgramError(
                     f"Models 1 and {number} read text by different rules. "
-                    "Build them with the same --tokens, --unit and --lowercase, or give those options here."
+                    "Build them with the same `tokens`, `unit` and `lowercase`, or give those options here."
                 )
         closed = all(table.tokenizer.options.closed_vocab for table in tables)
         tokenizer = tables[0].tokenizer.changed(min_count=1, max_vocab=None, closed_vocab=closed)
@@ -165,7 +166,7 @@ class _Mixture:
             slots = (found for order in range(1, part.table.order + 1) for found in walk.row_slots(part.table, order))
             listed += self.work.local_map(partial(part.listed, self.work.store), slots, "Listing")
         counts = Counts(self.empty, self.order, self.work, deal_listed(listed, self.order, size, self.work))
-        blind = _Rows(**vars(uniform(size)), contexts=np.empty((1, 0), np.int32))
+        blind = _MixedLevel(**vars(uniform(size)), contexts=np.empty((1, 0), np.int32))
         about = {"method": "mix", "weights": weights.tolist()}
         zeros = not weights.all() or any(part.table.zeros for part in self.parts)
         closed = all(part.table.closed for part in self.parts)
@@ -190,7 +191,7 @@ def mix(
     if isinstance(models, str | os.PathLike | Model) or len(models) < 2:
         raise GradgramError("A mix takes two models or more. Name another.")
     if weights is not None and tune is not None:
-        raise GradgramError("--tune fits the weights that --weights would give. Drop one.")
+        raise GradgramError("`tune` fits the weights that `weights` would give. Drop one.")
     shares, resources = _given(weights, len(models)), take(Resources, options)
     if output is not None:  # a bad name is refused before the work, not after it
         files.is_arpa(output)

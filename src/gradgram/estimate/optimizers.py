@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, inline
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline
 
 
 @inline

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, inline, kernel, load8, trailing_zeros
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline, kernel, load8, trailing_zeros
 from gradgram.text.spans import Spans
 
 _POWERS = 10.0 ** np.arange(-300, 301)

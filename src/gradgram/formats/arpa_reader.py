@@ -12,9 +12,10 @@ import numpy as np
 from gradgram.errors import GradgramError
 from gradgram.formats.arpa import SETTINGS, ZERO, unescape
 from gradgram.formats.arpa_lines import Entries, parse
-from gradgram.options import MAX_ORDER, Reading
+from gradgram.options.estimating import MAX_ORDER
+from gradgram.options.reading import Reading
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike
-from gradgram.runtime.kernels import Array
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.listing import from_listings, listing
@@ -93,7 +94,9 @@ class _Reader:
     def _read_preamble(self) -> None:
         while (line := self._next_line()).removeprefix(b"\xef\xbb\xbf").strip() != b"\\data\\":
             if not line or self._line > _MOST_PROSE or b"\0" in line:
-                raise GradgramError(f"{self._path} is not a model. Give a .gg or ARPA file, such as `count` writes.")
+                raise GradgramError(
+                    f"{self._path} is not a model. Give a .gg or ARPA file, such as `gradgram count` writes."
+                )
             if (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(SETTINGS + b"{"):
                 try:
                     settings = json.loads(line[len(SETTINGS) :])

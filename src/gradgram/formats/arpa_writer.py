@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gradgram.errors import DamagedModelError
 from gradgram.formats.arpa import SETTINGS, ZERO, escape
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike, writing
-from gradgram.runtime.kernels import Array, copy_bytes, inline, kernel, load8, prefetch, stable_order, store8
+from gradgram.runtime.kernels import copy_bytes, inline, kernel, load8, prefetch, stable_order, store8
 from gradgram.runtime.progress import track
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk

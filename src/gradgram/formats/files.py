@@ -6,7 +6,8 @@ from typing import Any
 
 from gradgram.errors import GradgramError
 from gradgram.formats import gg
-from gradgram.options import Resources, take
+from gradgram.options.declare import take
+from gradgram.options.resources import Resources
 from gradgram.runtime.files import COMPRESSED, PathLike, check_writable, reading, suffix
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.pack import collect
@@ -48,8 +49,8 @@ def read(path: PathLike, verify: bool, options: dict[str, Any], output: PathLike
 
     def changed(table: Table) -> Table:
         tokenizer = table.tokenizer.changed(**options) if options else table.tokenizer
-        if not tokenizer.options.stream and table.vocabulary.stop == table.vocabulary.nothing:
-            raise GradgramError(f"{path} is a model of a stream, and cannot end a line. Use --unit stream.")
+        if not tokenizer.options.stream and table.vocabulary.stop == table.vocabulary.padding:
+            raise GradgramError(f"{path} is a model of a stream, and cannot end a line. Use `unit='stream'`.")
         return replace(table, tokenizer=tokenizer)
 
     with reading(path) as file:

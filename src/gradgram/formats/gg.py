@@ -10,10 +10,10 @@ import numpy as np
 import xxhash
 
 from gradgram.errors import GradgramError
-from gradgram.options import MAX_ORDER
+from gradgram.options.estimating import MAX_ORDER
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike, replacing
-from gradgram.runtime.kernels import Array
-from gradgram.table.cells import PADDING
+from gradgram.table.cells import SLACK
 from gradgram.table.table import Table
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
@@ -107,7 +107,7 @@ def _parse(data: Array, path: PathLike, verify: bool) -> Table:
     offsets, slots, cells, text = arrays
     model = json.loads(metadata["model"])
     ngrams = model["ngrams"]
-    _expect(at == len(body) and len(cells) > PADDING and 1 < len(offsets) <= min(MAX_VOCABULARY + 1, len(text) - 7))
+    _expect(at == len(body) and len(cells) > SLACK and 1 < len(offsets) <= min(MAX_VOCABULARY + 1, len(text) - 7))
     _expect(2 * len(offsets) <= len(slots) < 1 << 31 and len(text) < 1 << 31 and isinstance(model["about"], dict))
     _expect(1 <= len(ngrams) <= MAX_ORDER and all(type(count) is int and 0 <= count <= len(cells) for count in ngrams))
     tokenizer, vocabulary = Tokenizer.from_settings(model["text"]), Vocabulary(text, offsets, slots)

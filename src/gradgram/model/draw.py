@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.model.rows import aim, guided, pick, raised, weigh
-from gradgram.runtime.kernels import Array, inline, kernel, prefetch
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline, kernel, prefetch
 from gradgram.table.cells import home, in_row, tables
 from gradgram.table.lookup import BLOCK, DEPTH, PATH, descend
 

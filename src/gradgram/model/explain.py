@@ -8,7 +8,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError
 from gradgram.model.score import LN10, Scorer
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.table.lookup import log_probabilities
 from gradgram.text.sources import Block
 from gradgram.text.vocabulary import STOP, Vocabulary

@@ -12,9 +12,11 @@ from gradgram.model.explain import Columns, Token, explain
 from gradgram.model.predict import Context, Prediction, Predictor
 from gradgram.model.records import scored_records
 from gradgram.model.score import Score, Scorer
-from gradgram.options import Resources, Sampling, require, take
+from gradgram.options.declare import require, take
+from gradgram.options.resources import Resources
+from gradgram.options.sampling import Sampling
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike
-from gradgram.runtime.kernels import Array
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.table import Table
@@ -134,7 +136,7 @@ class Model:
     def sample_each(self, n: int = 1, *, unlike: Files | None = None, **options: Any) -> Iterator[str]:
         """`sample` in constant memory."""
         if n < 1:
-            raise GradgramError(f"-n cannot be {n}. Give 1 or more.")
+            raise GradgramError(f"`n` cannot be {n}. Give 1 or more.")
         resources, sampling = Resources(**take(Resources, options)), Sampling(**options)
 
         def batches() -> Iterator[list[str]]:

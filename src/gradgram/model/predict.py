@@ -8,8 +8,9 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.model.score import LN10, Scorer
-from gradgram.options import MAX_ORDER
-from gradgram.runtime.kernels import Array, exp, kernel
+from gradgram.options.estimating import MAX_ORDER
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import exp, kernel
 from gradgram.table.cells import TOKEN_SHIFT, chain, in_row, root, tables, value
 from gradgram.text.spans import NO_MARKERS
 from gradgram.text.vocabulary import START

@@ -11,7 +11,7 @@ import orjson
 
 from gradgram.formats import gg
 from gradgram.model.score import Scorer
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.workspace import Workspace
 from gradgram.text import columns
 from gradgram.text.sources import Block, Documents, JsonLines, Prose

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, inline, prefetch
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline, prefetch
 from gradgram.table.cells import SHORT, TOKEN_SHIFT, value
 
 

@@ -13,8 +13,9 @@ from gradgram.model.predict import Predictor
 from gradgram.model.rows import empty_sums
 from gradgram.model.score import LN10, Scorer
 from gradgram.model.unlike import Source
-from gradgram.options import Sampling
-from gradgram.runtime.kernels import Array, stable_order
+from gradgram.options.sampling import Sampling
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import stable_order
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.lookup import scratch_for
@@ -63,14 +64,14 @@ class _Job:
         return kept if tokens is None else tokens[kept], weights[kept].cumsum()
 
     def draw(self, batch: tuple[int, int]) -> Array:
-        """The ids of one batch of samples, given its number and size. Each is the prompt, new tokens and `nothing`."""
+        """The ids of one batch of samples, given its number and size. Each is the prompt, new tokens and `padding`."""
         number, samples = batch
         order, vocabulary, temperature = self._table.order, self._vocabulary, self._options.temperature
         rng = np.random.default_rng(np.random.SeedSequence(self._seed.entropy, spawn_key=(number,) if number else ()))
         tries, lengths = _TRIES * self._plain, (self._shortest, self._longest)
         limits = Limits(len(vocabulary), self._unknown, vocabulary.stop, *lengths, samples, tries)
         weighing = LN10 / (temperature or 1), self._sampler.sums(temperature)
-        opening = np.concatenate([[vocabulary.nothing] * order, self.prompt, [0]], dtype=np.int32)[-order:]
+        opening = np.concatenate([[vocabulary.padding] * order, self.prompt, [0]], dtype=np.int32)[-order:]
         lanes = np.zeros((min(samples, LANES), LANE_FIELDS), np.int64)
         lanes[:, SAMPLE], lanes[:, TOKEN] = np.arange(len(lanes)), -1
         recent, scratch = np.tile(opening, len(lanes)), (scratch_for(order), np.empty((order, 2)))
@@ -88,16 +89,16 @@ class _Job:
             extend(self._table.cells, limits, *weighing, (opening, recent), scratch, uniforms, lanes, progress, out)
         # A stable sort by sample puts each one's prompt, tokens and end together.
         numbers, (owners, tokens) = np.arange(samples), out[:, : progress[WRITTEN]]
-        ids = np.concatenate([np.tile(self.prompt, samples), tokens, np.full(samples, vocabulary.nothing, np.int32)])
+        ids = np.concatenate([np.tile(self.prompt, samples), tokens, np.full(samples, vocabulary.padding, np.int32)])
         return ids[stable_order(np.concatenate([numbers.repeat(len(self.prompt)), owners, numbers]))]
 
     def texts(self, ids: Array) -> list[str]:
         """The prompt stays as it was typed: only what follows it is joined, in the spacing that it calls for."""
-        joiner, prompt, nothing = self._sampler.joiner, self._options.prompt, self._vocabulary.nothing
-        texts = joiner.join(ids[(ids != self._vocabulary.start) & (ids != self._vocabulary.outside)])
+        joiner, prompt, padding = self._sampler.joiner, self._options.prompt, self._vocabulary.padding
+        texts = joiner.join(ids[(ids != self._vocabulary.start) & (ids != self._vocabulary.out_of_vocabulary)])
         if not prompt:
             return texts
-        (spelled,) = joiner.join(np.append(self.prompt[self.prompt < self._vocabulary.start], np.int32(nothing)))
+        (spelled,) = joiner.join(np.append(self.prompt[self.prompt < self._vocabulary.start], np.int32(padding)))
         rests = (text[len(spelled) :] for text in texts)
         if joiner.spaced:
             return [prompt.rstrip() + " " * bool(rest and not spelled and prompt.strip()) + rest for rest in rests]
@@ -157,7 +158,7 @@ class Sampler:
             if found == n or in_vain >= _PATIENCE:
                 break
         if found < n:
-            shortfall = f"of {tried:,} samples were new. Lower the order, or raise --temperature."
+            shortfall = f"of {tried:,} samples were new. Lower the order, or raise `temperature`."
             if not found:
                 raise GradgramError(f"None {shortfall}")
             note(f"Only {found:,} {shortfall}")

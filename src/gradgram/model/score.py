@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array, allocating_kernel, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import allocating_kernel, kernel
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.lookup import BLOCK, PATH, log_probabilities, score_ids
@@ -17,7 +18,7 @@ from gradgram.table.table import Table
 from gradgram.text.corpus import Corpus
 from gradgram.text.runs import Hashes
 from gradgram.text.sources import Block
-from gradgram.text.spans import PADDING, Spans, character_kinds, split
+from gradgram.text.spans import TAIL, Spans, character_kinds, split
 from gradgram.text.vocabulary import look_up
 
 LN10 = math.log(10)
@@ -129,7 +130,7 @@ class Scorer:
         self.unknown = self.tokenizer.unknown(self.vocabulary)
         stream = self.tokenizer.options.stream
         self.context_only = table.order - 1 if stream else 0  # a stream's first tokens
-        self.opener = self.vocabulary.nothing if stream else self.vocabulary.start
+        self.opener = self.vocabulary.padding if stream else self.vocabulary.start
 
     @cached_property
     def widths(self) -> Array:
@@ -201,5 +202,5 @@ class Scorer:
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread. It does not serve subwords."""
         text = self.tokenizer.clean(text.replace("\0", " "))
-        data, kinds = (text + PADDING).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
+        data, kinds = (text + TAIL).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
         return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))

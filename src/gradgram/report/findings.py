@@ -11,7 +11,7 @@ import numpy as np
 from gradgram.errors import GradgramError
 from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
-from gradgram.options import MAX_ORDER
+from gradgram.options.estimating import MAX_ORDER
 from gradgram.report import passages, rows, trials
 from gradgram.report.passages import Tokens, Word
 from gradgram.report.rows import Rows

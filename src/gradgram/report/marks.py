@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import numpy as np
 
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 
 Chart = alt.Chart | alt.LayerChart
 

@@ -9,8 +9,8 @@ import numpy as np
 from gradgram.errors import GradgramError
 from gradgram.model.model import Model
 from gradgram.model.score import LN10, Scorer
-from gradgram.options import Resources
-from gradgram.runtime.kernels import Array
+from gradgram.options.resources import Resources
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.lookup import log_probabilities
 from gradgram.text import sources

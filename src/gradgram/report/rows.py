@@ -11,7 +11,7 @@ from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
 from gradgram.report import passages
 from gradgram.report.passages import Tokens
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.text import sources, visible
 from gradgram.text.vocabulary import START, Vocabulary
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, Chart, cells, plot
 from gradgram.report.rows import Rows
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 
 _NOW, _HERE = "datum.step == step", "datum.step == step && datum.row == context"
 

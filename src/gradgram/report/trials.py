@@ -9,7 +9,7 @@ import numpy as np
 
 from gradgram.estimate.descent.experiment import Experiment
 from gradgram.estimate.descent.run import ADAM_RATE, Run
-from gradgram.options import MAX_ORDER
+from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary

@@ -16,7 +16,7 @@ WAIT_SECONDS = 30
 
 def _run(path: Path) -> Any:
     if not path.exists():
-        raise GradgramError(f"A worker cannot see {path.parent.parent}. Give a --work-dir that every worker shares.")
+        raise GradgramError(f"A worker cannot see {path.parent.parent}. Give a `work_dir` that every worker shares.")
     function, arguments, keywords = pickle.loads(path.read_bytes())
     return function(*arguments, **keywords)
 

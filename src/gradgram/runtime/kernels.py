@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+import xxhash
 from llvmlite import ir
 from numba import types
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
-from numpy.typing import NDArray
 
 from gradgram.runtime import progress
+from gradgram.runtime.arrays import Array
 
-Array = NDArray[Any]
 _NEWEST_CHECKED = (0, 68)  # Numba's version
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,7 +47,34 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
             return self._load_overload(signature, context)
 
 
+def _contents(value: Any, scope: dict[str, Any]) -> bytes:
+    """All that is compiled in for a value: its code, and in turn the steps and constants that it names in `scope`."""
+    if isinstance(value, CodeType):
+        scopes = [scope, *(vars(module) for name in value.co_names if _is_ours(module := scope.get(name)))]
+        named = [found[name] for found in scopes for name in value.co_names if name in found]
+        parts = [_contents(part, scope) for part in (*value.co_consts, *value.co_names, *named)]
+        return b"\0".join([value.co_code, *parts])
+    if isinstance(function := getattr(value, "py_func", None) or getattr(value, "__wrapped__", value), FunctionType):
+        return _fingerprint(function).encode() if function.__module__.startswith("gradgram") else b""
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    constant = getattr(value, "_fields", value) if isinstance(value, type) else value
+    return repr(constant).encode() if isinstance(constant, int | float | str | bytes | tuple | np.generic) else b""
+
+
+def _is_ours(value: Any) -> bool:
+    return isinstance(value, ModuleType) and value.__name__.startswith("gradgram")
+
+
+@cache
+def _fingerprint(function: FunctionType) -> str:
+    return xxhash.xxh3_64_hexdigest(_contents(function.__code__, function.__globals__))
+
+
 def _compiled(function: Function, **options: Any) -> Function:
+    # Numba's cache watches only a kernel's own file, but it is kept under the kernel's name. With the fingerprint in
+    # that name, an upgrade that changes only a step from another file cannot run the old machine code.
+    function.__qualname__ += "_" + _fingerprint(function)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Spilled:
         with self.path.open("rb") as file:
             file.seek(start * array[:1].nbytes)
             if file.readinto(array.data) != array.nbytes:
-                raise GradgramError(f"The spill file {self.path} was cut short. Leave --work-dir alone during a run.")
+                raise GradgramError(f"The spill file {self.path} was cut short. Leave `work_dir` alone during a run.")
         return array
 
 
@@ -77,7 +77,7 @@ class Store:
             yield
         except OSError as error:
             raise GradgramError(
-                f"Cannot spill to {self.folder.parent} ({error.strerror}). Free space, or name another --work-dir."
+                f"Cannot spill to {self.folder.parent} ({error.strerror}). Free space, or name another `work_dir`."
             ) from None
 
     def _claim(self, size: int) -> bool:

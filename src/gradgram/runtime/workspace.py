@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from gradgram.errors import GradgramError
-from gradgram.options import MIN_MEMORY, Resources
+from gradgram.options.resources import MIN_MEMORY, Resources
 from gradgram.runtime.cluster import Cluster
 from gradgram.runtime.progress import track
 from gradgram.runtime.store import Store
@@ -102,7 +102,7 @@ class Workspace:
         np.empty(min(self.task_bytes // 16, 31 << 20), np.uint8)
         parent = Path(resources.work_dir or tempfile.gettempdir()).resolve()
         if not parent.is_dir():
-            raise GradgramError(f"The folder {resources.work_dir} does not exist. Make it, or name another --work-dir.")
+            raise GradgramError(f"The folder {resources.work_dir} does not exist. Make it, or name another `work_dir`.")
         self.remote = resources.scheduler is not None
         self.store = Store(parent / f"gradgram-{secrets.token_hex(8)}", 0 if self.remote else self.quarter)
         self._pool = _Pool(ThreadPoolExecutor(self.threads), self.threads, remote=False)
@@ -132,5 +132,5 @@ class Workspace:
             needed = RUNTIME_BYTES + size * 4 * self.quarter / room
             raise GradgramError(
                 f"{what} needs {show_size(needed)} of memory, and {show_size(self.memory)} may be used. "
-                f"{cure}, or raise --memory."
+                f"{cure}, or raise `memory`."
             )

@@ -9,7 +9,7 @@ A context is the index of its header cell, and everything that it owns lies just
     child slot  token (25 bits), distance back to the child's header (38)
 
 A child is the context with one more, older, token. Since distances are relative, shards are packed apart and
-joined end to end. The root's header comes last, before some padding. Up to eight slots are a sorted list. More are a
+joined end to end. The root's header comes last, before some slack. Up to eight slots are a sorted list. More are a
 hash table that is filled in token order, so either search stops at the first token that is not smaller. A table with
 a slot for every token is indexed directly. A file's cells are not trusted: every step here checks its bounds.
 """
@@ -19,13 +19,14 @@ from typing import Any
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array, first_at_least, inline, scramble
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import first_at_least, inline, scramble
 
 TOKEN_SHIFT = 38
 PAYLOAD = (1 << TOKEN_SHIFT) - 1
 EMPTY = (1 << 63) - 1
 SHORT = 8  # slots
-PADDING = 9  # cells after the root, since a search reads eight at a time
+SLACK = 9  # cells after the root, since a search reads eight at a time
 _EXACT = 1 << 15  # larger numbers of slots are multiples of 1024, so that they fit in 16 bits
 
 
@@ -66,7 +67,7 @@ def value(cell: int) -> Any:
 
 @inline
 def root(cells: Array) -> int:
-    return len(cells) - 1 - PADDING
+    return len(cells) - 1 - SLACK
 
 
 @inline

@@ -10,12 +10,13 @@ from functools import partial
 import numpy as np
 
 from gradgram.counts.levels import count_levels
-from gradgram.counts.shards import Shard, Shards, Stem, batch_size
+from gradgram.counts.shards import HeavyContext, Shard, Shards, batch_size
 from gradgram.counts.windows import drawn
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel
 from gradgram.runtime.store import Stored, discard
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.pack import Layer, pack
+from gradgram.table.pack import PackableLevel, pack
 from gradgram.table.table import Draft, Table
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
@@ -24,7 +25,7 @@ _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
 def listing(ids: Array, logs: Array | float, backoffs: Array | float = 0) -> Array:
     """N-grams of one length as one int32 array: ids in reading order, then log10 probability and back-off weight.
 
-    A probability of NaN lists only the weight. A shorter n-gram may be padded in front with `nothing`.
+    A probability of NaN lists only the weight. A shorter n-gram may be padded in front with `padding`.
     """
     rows = np.empty((len(ids), ids.shape[1] + 2), np.int32)
     rows[:, :-2] = ids
@@ -71,7 +72,7 @@ class _Batch:
         return windows[:count]
 
 
-def _layers(skipped: int, shard: Shard) -> list[Layer]:
+def _layers(skipped: int, shard: Shard) -> list[PackableLevel]:
     windows = shard.windows()
     numbers = np.append(windows[:, shard.order].view(np.float32), np.float32(0))
     layers = []
@@ -81,7 +82,7 @@ def _layers(skipped: int, shard: Shard) -> list[Layer]:
         backoff = np.zeros(len(level.token), np.float32)
         backoff[level.context[weights]] = values[weights]
         listed = (level.ended >= 0) & ~is_weight
-        layers.append(Layer(level.token, level.parent, backoff, level.context, level.word, values, listed))
+        layers.append(PackableLevel(level.token, level.parent, backoff, level.context, level.word, values, listed))
     return layers
 
 
@@ -107,10 +108,10 @@ def from_listings(table: Table, parts: list[Stored], work: Workspace) -> Draft:
     size, total = len(table.vocabulary), sum(_most_windows(part, table.order) for part in parts)
     shards = deal_listed(parts, table.order, size, work)
 
-    def stem_layer(stem: Stem) -> Layer:
-        layer = _layers(0, shards.shard(stem, stem.own))[0]
-        token = np.array(stem.context[-1:] or [0])
+    def heavy_level(heavy: HeavyContext) -> PackableLevel:
+        layer = _layers(0, shards.shard(heavy, heavy.own))[0]
+        token = np.array(heavy.context[-1:] or [0])
         return layer._replace(token=token, parent=token * 0, backoff=layer.backoff.sum(keepdims=True))
 
-    pieces = pack(shards.root, stem_layer, shards.shard, partial(_layers, 1), size, table.ngrams, work)
+    pieces = pack(shards.root, heavy_level, shards.shard, partial(_layers, 1), size, table.ngrams, work)
     return Draft(table, pieces, total)

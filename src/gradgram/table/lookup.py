@@ -3,7 +3,8 @@
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array, inline, kernel, prefetch
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline, kernel, prefetch
 from gradgram.table.cells import find, follow, home, root, slot_counts, value
 from gradgram.table.table import Table
 

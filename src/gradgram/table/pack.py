@@ -7,17 +7,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gradgram.counts.shards import Stem
+from gradgram.counts.shards import HeavyContext
 from gradgram.errors import GradgramError
-from gradgram.runtime.kernels import Array, inline, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline, kernel
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.cells import EMPTY, PADDING, PAYLOAD, SHORT, TOKEN_SHIFT, header_cell, home, slots_for
+from gradgram.table.cells import EMPTY, PAYLOAD, SHORT, SLACK, TOKEN_SHIFT, header_cell, home, slots_for
 
 Job = TypeVar("Job")
 
 
-class Layer(NamedTuple):
-    """The contexts of one length and their rows, in the order of a `Level`."""
+class PackableLevel(NamedTuple):
+    """The contexts of one length and their rows, in the order of a `CountedLevel`."""
 
     token: Array
     parent: Array
@@ -96,13 +97,15 @@ def _write(
             _insert(cells, headers[at] - measures[_ROW_SLOTS, at] - slots, slots, rank, token[child], distance, size)
 
 
-def _pack(layers: list[Layer], size: int, beneath: _Subtrees | None = None) -> tuple[Array, _Subtrees, list[int]]:
+def _pack(
+    layers: list[PackableLevel], size: int, beneath: _Subtrees | None = None
+) -> tuple[Array, _Subtrees, list[int]]:
     """The cells of some layers, their first layer as subtrees, and the n-grams in each layer.
 
     The children of the last layer, `beneath`, are packed already and lie just before these cells.
     """
-    nothing = np.empty(0, np.int64)
-    trees, measures = [beneath or _Subtrees(nothing, nothing, nothing)], list[Array]()
+    none = np.empty(0, np.int64)
+    trees, measures = [beneath or _Subtrees(none, none, none)], list[Array]()
     for layer in reversed(layers):
         measures.insert(0, np.zeros((3, len(layer.token)), np.int64))
         _measure(layer.context, layer.listed, layer.backoff, trees[0].parent, trees[0].cells, size, measures[0])
@@ -119,41 +122,43 @@ def _pack(layers: list[Layer], size: int, beneath: _Subtrees | None = None) -> t
     return cells, first, [int(np.count_nonzero(layer.listed)) for layer in layers]
 
 
-def _pack_shard(layers_of: Callable[[Job], list[Layer]], size: int, job: Job) -> tuple[Array, _Subtrees, list[int]]:
+def _pack_shard(
+    layers_of: Callable[[Job], list[PackableLevel]], size: int, job: Job
+) -> tuple[Array, _Subtrees, list[int]]:
     return _pack(layers_of(job), size)
 
 
 def pack(
-    root: Stem,
-    stem_layer: Callable[[Stem], Layer],
-    job: Callable[[Stem, int], Job],
-    shard_layers: Callable[[Job], list[Layer]],
+    root: HeavyContext,
+    heavy_level: Callable[[HeavyContext], PackableLevel],
+    job: Callable[[HeavyContext, int], Job],
+    shard_layers: Callable[[Job], list[PackableLevel]],
     size: int,
     ngrams: list[int],
     work: Workspace,
 ) -> Iterator[Array]:
     """A table's cells, piece by piece. It adds the n-grams of each order to `ngrams` as it goes.
 
-    `stem_layer` gives a stem's own row. `shard_layers`, which runs on the workers, gives the layers beneath the
-    stem from what `job` makes of a shard's stem and number.
+    `heavy_level` gives a heavy context's row. `shard_layers`, on the workers, gives the layers beneath the
+    heavy context from what `job` makes of a shard's heavy context and number.
     """
     ranges = list(root.ranges())
     packed = work.map(
         partial(_pack_shard, shard_layers, size), (job(*part) for part in ranges), "Smoothing", len(ranges)
     )
 
-    def beneath(stem: Stem, siblings: list[_Subtrees]) -> Iterator[Array]:
+    def beneath(heavy: HeavyContext, siblings: list[_Subtrees]) -> Iterator[Array]:
         children = [_Subtrees(*np.empty((3, 0), np.int64))]
-        for part in stem.parts:
-            if isinstance(part, Stem):
+        for part in heavy.parts:
+            if isinstance(part, HeavyContext):
                 yield from beneath(part, children)
             else:
-                yield finish(next(packed), stem.depth + 1, children)
+                yield finish(next(packed), heavy.depth + 1, children)
         joined = _Subtrees(*map(np.concatenate, zip(*children, strict=True)))
         if joined.cells.sum() > PAYLOAD - 4 * size:
-            raise GradgramError("The model would take over 2 TB. Use --prune, or lower --order.")
-        layer = Layer(*(np.require(array, requirements=["C", "W"]) for array in stem_layer(stem)))
-        yield finish(_pack([layer], size, joined), stem.depth, siblings)
+            raise GradgramError("The model would take over 2 TB. Use `prune`, or lower `order`.")
+        layer = PackableLevel(*(np.require(array, requirements=["C", "W"]) for array in heavy_level(heavy)))
+        yield finish(_pack([layer], size, joined), heavy.depth, siblings)
 
     def finish(result: tuple[Array, _Subtrees, list[int]], depth: int, siblings: list[_Subtrees]) -> Array:
         siblings.append(result[1])
@@ -163,7 +168,7 @@ def pack(
 
     yield from beneath(root, [])
     next(packed, None)
-    yield np.full(PADDING, EMPTY, np.int64)
+    yield np.full(SLACK, EMPTY, np.int64)
 
 
 def collect(pieces: Iterable[Array], entries: int, work: Workspace) -> Array:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, frozen
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import frozen
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import Vocabulary
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.table.cells import EMPTY, PAYLOAD, TOKEN_SHIFT, root, slot_counts
 from gradgram.table.table import Table
 

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 import orjson
 
-from gradgram.runtime.kernels import Array, copy_bytes, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import copy_bytes, kernel
 from gradgram.text import spans
 from gradgram.text.spans import Spans
 

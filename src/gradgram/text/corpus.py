@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.options import Reading, Resources, take
-from gradgram.runtime.kernels import Array
+from gradgram.options.declare import take
+from gradgram.options.reading import Reading
+from gradgram.options.resources import Resources
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.progress import note
 from gradgram.runtime.store import Store, Stored, discard
 from gradgram.runtime.workspace import Workspace
@@ -176,7 +178,7 @@ class _Census:
         joined = spans.of_joined(np.concatenate([*(text[:-8] for text in texts), np.zeros(8, np.uint8)]))
         expected = len(self.tokens) + (len(joined.starts) - len(self.tokens)) // 3
         self.tokens, ids, _ = Vocabulary.intern(joined, expected)
-        size, cure = _TOKEN_COST * len(self.tokens) + 4 * len(self.tokens.text), "Use --tokens with a subword tokenizer"
+        size, cure = _TOKEN_COST * len(self.tokens) + 4 * len(self.tokens.text), "Use `tokens` with a subword tokenizer"
         self._work.require(size, f"A vocabulary of {len(self.tokens):,} or more", cure, 3 * self._work.quarter)
         self.counts = _regroup(np.concatenate(counts), ids, len(self.tokens))
         mappings = np.split(ids, np.cumsum([len(part) for part in counts[:-1]]))[1:]
@@ -243,7 +245,7 @@ def _advise(corpus: Corpus) -> Corpus:
     """Point out options that are unlikely to be what was meant."""
     options, lines = corpus.tokenizer.options, corpus.sequences
     if options.tokens in ("word", "space") and lines >= 10 and len(corpus) < 2.1 * lines:
-        note("Nearly every line is one word. To model their spelling, use --tokens char.")
+        note("Nearly every line is one word. To model their spelling, use `tokens='char'`.")
     elif options.tokens == "word" and (corpus.vocabulary.ids(["<", "unk", ">"]) >= 0).all():
-        note("If <unk> in this text marks unknown words, the text is tokenised already: use --tokens space.")
+        note("If <unk> in this text marks unknown words, the text is tokenised already: use `tokens='space'`.")
     return corpus

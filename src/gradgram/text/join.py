@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.kernels import Array, copy_bytes, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import copy_bytes, kernel
 from gradgram.text.spans import ALONE, CHARACTERS, SYMBOL, WORDS, character_kinds
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import Vocabulary
@@ -71,12 +72,12 @@ class Joiner:
         return glue
 
     def join(self, ids: Array) -> list[str]:
-        """The texts in `ids`, each of which ends with `nothing`."""
+        """The texts in `ids`, each of which ends with `padding`."""
         if subwords := self._tokenizer.subwords:
-            texts = np.split(ids, np.flatnonzero(ids == self._vocabulary.nothing) + 1)[:-1]
+            texts = np.split(ids, np.flatnonzero(ids == self._vocabulary.padding) + 1)[:-1]
             return [subwords.join([self._vocabulary[index] for index in text[:-1].tolist()]) for text in texts]
         out = np.empty(int(self._widths[ids].sum()) + 8, np.uint8)
         joined = out[: _spell(ids, *self._spans, self._glue, out)].tobytes().decode("utf-8", "replace").split("\0")[:-1]
-        if len(joined) != np.count_nonzero(ids == self._vocabulary.nothing):  # a token holds a NUL
+        if len(joined) != np.count_nonzero(ids == self._vocabulary.padding):  # a token holds a NUL
             raise DamagedModelError
         return joined

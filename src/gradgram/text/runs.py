@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from gradgram.runtime.kernels import Array, kernel, scramble
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel, scramble
 from gradgram.runtime.store import Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus

@@ -13,7 +13,7 @@ from typing import IO, Any
 import orjson
 
 from gradgram.errors import GradgramError, extra
-from gradgram.options import Reading
+from gradgram.options.reading import Reading
 from gradgram.runtime.files import PathLike, reading, suffix
 from gradgram.runtime.workspace import show_size
 
@@ -85,13 +85,13 @@ Block = Prose | JsonLines | Documents
 
 
 def _no_field(place: str, field: str, fields: list[str]) -> GradgramError:
-    return GradgramError(f"{place}: no field {field!r} among {fields[:8]}. Name the text's field with --field.")
+    return GradgramError(f"{place}: no field {field!r} among {fields[:8]}. Name the text's field with `field`.")
 
 
 def _document(value: object, field: str, path: str, unit: str, number: int) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    raise GradgramError(f"{path}, {unit} {number}: the field {field!r} is not text. Name another with --field.")
+    raise GradgramError(f"{path}, {unit} {number}: the field {field!r} is not text. Name another with `field`.")
 
 
 def expand(files: Files) -> list[str]:
@@ -177,7 +177,7 @@ def _pieces(file: IO[str], path: str, encoding: str, cut: Callable[[str], int], 
             text = "\0"
         if "\0" in text:
             raise GradgramError(
-                f"{path} is not {encoding} text. If it is text, name its encoding, as in --encoding utf-16 or cp1252."
+                f"{path} is not {encoding} text. If it is text, name its encoding, as in `encoding='utf-16'` or cp1252."
             )
         if len(text) < BLOCK:
             yield "".join([*held, text])
@@ -187,7 +187,7 @@ def _pieces(file: IO[str], path: str, encoding: str, cut: Callable[[str], int], 
             held = []
         held.append(text[end:])
         if (len(held) - 1) * BLOCK > min(longest, MAX_LINE):
-            cure = "Break it into lines" + (", or raise --memory." if longest < MAX_LINE else ".")
+            cure = "Break it into lines" + (", or raise `memory`." if longest < MAX_LINE else ".")
             raise GradgramError(f"{path} has a line of over {show_size(min(longest, MAX_LINE))}. {cure}")
 
 

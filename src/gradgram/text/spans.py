@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.runtime.kernels import Array, frozen, inline, kernel, load8, trailing_zeros
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import frozen, inline, kernel, load8, trailing_zeros
 
-PADDING = "\0" * 9  # a NUL ends a document, and kernels read eight bytes at a time
+TAIL = "\0" * 9  # a NUL ends a document, and kernels read eight bytes at a time
 MAX_BYTES = (1 << 31) - 1  # a span's ends are 32 bits
 ODD_SPACE = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 WHITE_SPACE = " \t\n\v\f\r" + ODD_SPACE  # Unicode's list
@@ -144,13 +145,13 @@ def split(
 
 def _addressable(data: Array) -> Array:
     if len(data) > MAX_BYTES:
-        raise GradgramError("One line, or the distinct tokens, take over 2 GB. Break lines, or use other --tokens.")
+        raise GradgramError("One line, or the distinct tokens, take over 2 GB. Break lines, or use other `tokens`.")
     return data
 
 
 def find(text: str, mode: int, markers: int) -> tuple[Spans, Array]:
     """The spans of a text in which NUL separates documents, and where each document's spans end."""
-    data = _addressable(np.frombuffer((text + PADDING).encode("utf-8", "replace"), np.uint8))
+    data = _addressable(np.frombuffer((text + TAIL).encode("utf-8", "replace"), np.uint8))
     # A line of one letter is two bytes and three spans. Pages that are never written take no memory.
     starts, ends, documents = np.empty((3, len(data) * 3 // 2), np.int32)
     count, done = split(data, character_kinds(mode, text.isascii()), mode, markers, starts, ends, documents)
@@ -159,7 +160,7 @@ def find(text: str, mode: int, markers: int) -> tuple[Spans, Array]:
 
 def of_tokens(tokens: list[str]) -> Spans:
     """The spans of tokens that are already apart."""
-    return of_joined(np.frombuffer("\0".join([*tokens, PADDING[1:]]).encode("utf-8", "replace"), np.uint8))
+    return of_joined(np.frombuffer("\0".join([*tokens, TAIL[1:]]).encode("utf-8", "replace"), np.uint8))
 
 
 def of_joined(data: Array) -> Spans:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradgram.errors import GradgramError, extra
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.text import spans
 from gradgram.text.spans import CLOSE, NO_MARKERS, OPEN, SEQUENCES, Spans
 from gradgram.text.vocabulary import MAX_VOCABULARY, START, STOP

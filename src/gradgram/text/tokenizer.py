@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.options import Reading
+from gradgram.options.reading import Reading
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import reading
-from gradgram.runtime.kernels import Array
 from gradgram.text import sources, spans
 from gradgram.text.sources import Block, Files, Prose
 from gradgram.text.spans import CHARACTERS, DOCUMENTS, NO_MARKERS, SEQUENCES, SPACED, WORDS, Spans
@@ -64,7 +64,11 @@ class Tokenizer:
 
     def unknown(self, vocabulary: Vocabulary) -> int:
         """The id of a token that the vocabulary lacks."""
-        return vocabulary.outside if self.options.closed_vocab else vocabulary.find(UNKNOWN, vocabulary.outside)
+        return (
+            vocabulary.out_of_vocabulary
+            if self.options.closed_vocab
+            else vocabulary.find(UNKNOWN, vocabulary.out_of_vocabulary)
+        )
 
     def widths(self, vocabulary: Vocabulary) -> Array:
         """The bytes of text that each token stands for; nothing if tokenising loses some of the text."""

@@ -7,7 +7,8 @@ from typing import Any, Self, overload
 import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
-from gradgram.runtime.kernels import Array, copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
 from gradgram.text import spans
 from gradgram.text.spans import OPEN, Spans
 
@@ -123,8 +124,8 @@ def look_up(
 class Vocabulary(Sequence[str]):
     """The tokens that a model can predict, as a sequence whose indices are their ids.
 
-    Three ids lie past its end: `start` for `<s>`, which is only ever context; `nothing`, for no token at all;
-    and `outside`, for a token that a closed vocabulary lacks.
+    Three ids lie past its end: `start` for `<s>`, which is only ever context; `padding`, for no token at all;
+    and `out_of_vocabulary`, for a token that a closed vocabulary lacks.
     """
 
     def __init__(self, text: Array, offsets: Array, slots: Array) -> None:
@@ -132,7 +133,7 @@ class Vocabulary(Sequence[str]):
         self.offsets = frozen(offsets)
         self.slots = frozen(slots)
         self.arrays = text, offsets, slots
-        self.start, self.nothing, self.outside = range(len(self), len(self) + 3)
+        self.start, self.padding, self.out_of_vocabulary = range(len(self), len(self) + 3)
 
     @classmethod
     def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Array, Array]:
@@ -152,10 +153,12 @@ class Vocabulary(Sequence[str]):
         """A model's vocabulary, from distinct tokens, and the id that each of them gets."""
         if len(tokens.starts) > MAX_VOCABULARY:
             raise GradgramError(
-                f"{len(tokens.starts):,} distinct tokens are over the limit of {MAX_VOCABULARY:,}. Use --max-vocab."
+                f"{len(tokens.starts):,} distinct tokens are over the limit of {MAX_VOCABULARY:,}. Use `max_vocab`."
             )
         if (tokens.ends - tokens.starts).max(initial=0) > MAX_TOKEN_BYTES:
-            raise GradgramError("The text has a token of over 1 MB. Use --tokens char, or drop it with --min-count 2.")
+            raise GradgramError(
+                "The text has a token of over 1 MB. Use `tokens='char'`, or drop it with `min_count=2`."
+            )
         order = sorted_order(tokens)
         ids = np.empty(len(order), np.int32)
         ids[order] = np.arange(len(order))
@@ -188,8 +191,8 @@ class Vocabulary(Sequence[str]):
 
     @cached_property
     def stop(self) -> int:
-        """The id of `</s>`. A stream has none, and gets `nothing`."""
-        return self.find(STOP, self.nothing)
+        """The id of `</s>`. A stream has none, and gets `padding`."""
+        return self.find(STOP, self.padding)
 
     @cached_property
     def tokens(self) -> list[str]:

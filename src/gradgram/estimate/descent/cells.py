@@ -13,7 +13,8 @@ import numpy as np
 
 from gradgram.counts.levels import search
 from gradgram.estimate.descent.pairs import Pairs
-from gradgram.runtime.kernels import Array, stable_order
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import stable_order
 from gradgram.text.vocabulary import Vocabulary
 
 
@@ -168,7 +169,7 @@ class Dense:
         marker = contexts == self._vocabulary.stop
         after = marker.cumsum(axis=1) > marker
         possible = (marker | ~after).all(axis=1)  # nothing comes before <s>
-        contexts = np.where(after, self._vocabulary.nothing, np.where(marker, self._vocabulary.start, contexts))[
+        contexts = np.where(after, self._vocabulary.padding, np.where(marker, self._vocabulary.start, contexts))[
             possible
         ]
         cell = (rows[possible, None] * size + np.arange(size)).ravel()

@@ -12,7 +12,9 @@ from gradgram.estimate.counted import add_k, kneser_ney
 from gradgram.estimate.descent.cells import Cells, Dense, Tied
 from gradgram.estimate.descent.pairs import Pairs, pairs_of
 from gradgram.model.model import Model
-from gradgram.options import Counting, Resources, take
+from gradgram.options.declare import take
+from gradgram.options.estimating import Counting
+from gradgram.options.resources import Resources
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Source, as_corpus
@@ -39,9 +41,9 @@ class Experiment:
         self.held_out = held_out if enough else None
         if not enough and valid is None:
             self.training = corpus
-            note("There is too little text to hold any out, so there is no held-out loss. Add text, or give --valid.")
+            note("There is too little text to hold any out, so there is no held-out loss. Add text, or give `valid`.")
         elif not enough:
-            raise GradgramError(f"The held-out text holds no {order}-gram. Lower --order, or give --valid more text.")
+            raise GradgramError(f"The held-out text holds no {order}-gram. Lower `order`, or give `valid` more text.")
         self.vocabulary = self.training.vocabulary
         self._counts: dict[int, Counts] = {}
         self._models: dict[tuple[str, int], Model] = {}
@@ -66,7 +68,7 @@ class Experiment:
     def dense(self) -> Dense:
         size = len(self.vocabulary)
         what = f"A random start for {size:,} tokens at order {self.order}"
-        self.work.require(float(size) ** self.order * _DENSE_BYTES, what, "Use --init-scale 0 or --max-vocab")
+        self.work.require(float(size) ** self.order * _DENSE_BYTES, what, "Use `init_scale=0` or `max_vocab`")
         return Dense(*self._pairs, self.vocabulary)
 
     def counted_losses(self, cells: Cells, k: float) -> Losses:

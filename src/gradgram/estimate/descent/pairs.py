@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import Level, count_levels
+from gradgram.counts.levels import CountedLevel, count_levels
 from gradgram.counts.shards import Shard
 from gradgram.estimate.add_k import whole_contexts
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 
 _PAIR_BYTES = 90  # at the peak, besides its ids
 
@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
         return np.repeat(values, self.sizes, axis=0)
 
 
-def _whole_rows(level: Level, contexts: Array, start: int) -> Pairs:
+def _whole_rows(level: CountedLevel, contexts: Array, start: int) -> Pairs:
     whole = whole_contexts(level, contexts.shape[1] + 1, start)
     kept = whole[level.context] & (level.count > 0)
     sizes = np.bincount(level.context[kept], minlength=len(whole))[whole]
@@ -46,8 +46,8 @@ def _padded(context: tuple[int, ...], order: int, start: int) -> Array:
 
 
 def _shard_pairs(start: int, job: tuple[tuple[int, ...], Shard]) -> Pairs:
-    stem, shard = job
-    contexts, parts = _padded(stem, shard.order, start), []
+    heavy, shard = job
+    contexts, parts = _padded(heavy, shard.order, start), []
     for level in count_levels(shard)[1:]:
         contexts = contexts[level.parent]
         contexts[:, level.depth - 1] = level.token
@@ -62,8 +62,8 @@ def pairs_of(counts: Counts) -> Pairs:
     most = min(ngrams[-1] + cut_short, len(counts.corpus))
     size = most * (_PAIR_BYTES + 16 * order)
     work.require(
-        size, f"Descent on up to {most:,} distinct n-grams", "Lower --order, use --min-count", 2.5 * work.quarter
+        size, f"Descent on up to {most:,} distinct n-grams", "Lower `order`, use `min_count`", 2.5 * work.quarter
     )
-    parts = [_whole_rows(level, _padded(stem.context, order, start), start) for stem, level in counts.rows.items()]
-    jobs = ((stem.context, counts.shards.shard(stem, number)) for stem, number in counts.root.ranges())
+    parts = [_whole_rows(level, _padded(heavy.context, order, start), start) for heavy, level in counts.rows.items()]
+    jobs = ((heavy.context, counts.shards.shard(heavy, number)) for heavy, number in counts.root.ranges())
     return Pairs.joined([*parts, *work.map(partial(_shard_pairs, start), jobs)])

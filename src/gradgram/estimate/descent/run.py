@@ -24,8 +24,8 @@ from gradgram.estimate.descent.table import learned_table
 from gradgram.model.model import Model
 from gradgram.model.predict import Context, Predictor
 from gradgram.model.score import Scorer
-from gradgram.options import MAX_ORDER, Descent
-from gradgram.runtime.kernels import Array
+from gradgram.options.estimating import MAX_ORDER, Descent
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.progress import track
 from gradgram.text.vocabulary import START
@@ -139,7 +139,7 @@ class Run:
     def divergence(self) -> str:
         first, last = self._losses[[0, -1], TRAIN]
         end = f"{last:.4g}" if np.isfinite(last) else "infinity"
-        return f"At rate {self.lr:g} the loss diverged, from {first:.3f} to {end}. Use --lr {self._default_rate:g}."
+        return f"At rate {self.lr:g} the loss diverged, from {first:.3f} to {end}. Use `lr={self._default_rate:g}`."
 
     def warnings(self) -> list[str]:
         """What went wrong, if anything did, with the cure."""
@@ -147,7 +147,7 @@ class Run:
         if first > blind + _FAR:
             found.append(
                 f"The loss starts at {first:.3f}, far above ln V = {blind:.3f}: the table is confidently wrong. "
-                "Use --init-scale 0.1 or 0."
+                "Use `init_scale=0.1` or 0."
             )
         if self.gradient_error > 1e-5 * max(1, first):
             found.append(f"The gradient is {self.gradient_error:.1g} away from its estimate. Do not trust this run.")
@@ -156,10 +156,10 @@ class Run:
         elif self.options.optimizer == "gd" and self.rises:
             found.append(
                 f"At rate {self.lr:g} the loss rose on {self.rises:,} of {len(self._losses) - 1:,} steps. "
-                f"With --lr {self.steady_rate:g} it only falls."
+                f"With `lr={self.steady_rate:g}` it only falls."
             )
         elif self._stalled:
-            found.append(f"At rate {self.lr:g} the loss stalled far above its floor. Use --lr {self._default_rate:g}.")
+            found.append(f"At rate {self.lr:g} the loss stalled far above its floor. Use `lr={self._default_rate:g}`.")
         return found
 
     @cached_property
@@ -216,7 +216,7 @@ class Run:
         ids, order = self._reader.ids(context), self.options.order
         if self.experiment.stream and len(ids) < order - 1:
             raise GradgramError(f"A row of this table has a context of {order - 1} tokens. Give that many.")
-        if self.vocabulary.outside in ids[len(ids) - min(len(ids), order - 1) :]:
+        if self.vocabulary.out_of_vocabulary in ids[len(ids) - min(len(ids), order - 1) :]:
             raise GradgramError(f"{context!r} has a token outside the closed vocabulary, so it has no row.")
         return windows_at(np.append(ids, np.int32(0)), np.array([len(ids)]), order, self.vocabulary.start)[0, :-1]
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from gradgram.estimate.descent.cells import Cells
 from gradgram.estimate.optimizers import adam
-from gradgram.runtime.kernels import Array, exp, inline, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import exp, inline, kernel
 
 EPSILON = 1e-6  # Adam's, over N: it has to be far below the gradient of a context that is seen once
 TRAIN, VALID, OBJECTIVE = range(3)  # columns of the losses; the objective counts the weight decay too

@@ -8,7 +8,7 @@ import numpy as np
 from gradgram.estimate.descent.cells import Dense, Tied
 from gradgram.estimate.descent.experiment import Experiment
 from gradgram.formats.files import finish
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.store import Stored
 from gradgram.table.listing import from_listings, listing
 from gradgram.table.table import Table

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradgram.estimate.descent.experiment import Experiment
 from gradgram.estimate.descent.run import Run
-from gradgram.options import Descent, Optimizer
+from gradgram.options.estimating import Descent, Optimizer
 from gradgram.runtime.progress import note
 from gradgram.text.corpus import Source
 

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import Level
-from gradgram.estimate.build import Rows, uniform
+from gradgram.counts.levels import CountedLevel
+from gradgram.estimate.build import SmoothedLevel, uniform
 from gradgram.estimate.kneser_ney import KneserNey
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel
 from gradgram.text.corpus import Corpus
 
 INPUTS = 24
@@ -26,7 +27,7 @@ _BLOCK = 2000  # tokens; a word that keeps to few such blocks belongs to a topic
 class Evidence:
     inputs: Array  # (INPUTS, n-grams)
     split: Array  # (2, n-grams): the part of its adjusted count that each keeps, and the part it gives to the back-off
-    plain: Rows  # what Kneser-Ney, unpruned, makes of the level
+    plain: SmoothedLevel  # what Kneser-Ney, unpruned, makes of the level
 
 
 @kernel
@@ -68,7 +69,7 @@ class Witness:
         """What comes before the root."""
         return Evidence(np.empty((INPUTS, 0), np.float32), np.empty((2, 0), np.float32), uniform(self.start))
 
-    def __call__(self, level: Level, below: Evidence) -> Evidence:
+    def __call__(self, level: CountedLevel, below: Evidence) -> Evidence:
         inputs = np.empty((INPUTS, len(level.word)), np.float32)
         inputs[BIAS] = 1
         if level.depth < 2:
@@ -99,12 +100,12 @@ def _add_rows(context: Array, adjusted: Array, shorter: Array, log_shorter: Arra
         sums[3, row] += adjusted[at] * log_shorter[at]  # how well that distribution predicts them
 
 
-def _describe(level: Level, shorter: Array, out: Array) -> None:
+def _describe(level: CountedLevel, shorter: Array, out: Array) -> None:
     """Three logs for each n-gram and four for its row. `shorter` is its probability after the shorter context."""
     out[0], out[1], out[2] = level.adjusted, level.count, shorter
     np.log(out[:3], out=out[:3])
     rows = np.zeros((4, len(level.token)), np.float32)
-    context = np.require(level.context, None, ["C", "W"])  # a stem's is a broadcast, which would compile apart
+    context = np.require(level.context, None, ["C", "W"])  # a heavy context's is a broadcast, which would compile apart
     _add_rows(context, level.adjusted, shorter, out[2], rows)
     rows[3] /= rows[0]
     np.log(rows[:3], out=rows[:3])

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.counts.counts import Counts, levels_under
-from gradgram.counts.levels import Level, search
-from gradgram.counts.shards import Shard, Stem
+from gradgram.counts.levels import CountedLevel, search
+from gradgram.counts.shards import HeavyContext, Shard
 from gradgram.estimate.learned.evidence import Evidence, Witness
 from gradgram.estimate.learned.held_out import Questions
-from gradgram.runtime.kernels import Array, scramble
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import scramble
 
 _BATCH = 2048  # questions
 _RUN = 64  # questions with like contexts that go to one batch, where they share rows
@@ -77,7 +78,7 @@ def _sample(starts: Array, contexts: Array, sizes: Array, seeds: Array, weight: 
     return row, ngram
 
 
-def _excerpt(level: Level, evidence: Evidence, asked: _Asked, context: Array) -> _Excerpt:
+def _excerpt(level: CountedLevel, evidence: Evidence, asked: _Asked, context: Array) -> _Excerpt:
     """The rows that some questions ask, given each one's context in the level: one copy for each batch."""
     words, size = asked.windows[:, -1], len(level.word)
     _, firsts, row_asked, demand = np.unique(context << 32 | asked.numbers // _BATCH, True, True, True)
@@ -104,20 +105,20 @@ def _excerpt(level: Level, evidence: Evidence, asked: _Asked, context: Array) ->
     return _Excerpt(level.depth, keys, evidence.inputs.take(ngram, axis=1), split, asked.numbers, wanted)
 
 
-def _only(level: Level, contexts: Array, before: Array | None) -> tuple[Level, Array]:
+def _only(level: CountedLevel, contexts: Array, before: Array | None) -> tuple[CountedLevel, Array]:
     """A level with only some of its contexts, and the n-grams that stay. `before` stayed in the level before."""
     renumbered = np.full(len(level.token), -1)
     renumbered[contexts] = np.arange(len(contexts))
     stay = np.flatnonzero(renumbered[level.context] >= 0)
     suffix = level.suffix[stay] if before is None else before.searchsorted(level.suffix[stay])
     ngrams = renumbered[level.context[stay]], level.word[stay], level.count[stay], level.adjusted[stay], suffix
-    return Level(level.depth, level.token[contexts], contexts[:0], *ngrams, stay[:0]), stay
+    return CountedLevel(level.depth, level.token[contexts], contexts[:0], *ngrams, stay[:0]), stay
 
 
 def _shard_excerpts(witness: Witness, job: tuple[Shard, Array, Evidence, _Asked]) -> list[_Excerpt]:
-    shard, stem_words, evidence, asked = job
+    shard, heavy_words, evidence, asked = job
     excerpts, context, stay = [], np.zeros(len(asked.numbers), np.int64), None
-    for level in levels_under(shard, stem_words):
+    for level in levels_under(shard, heavy_words):
         context = search(level.parent << 32 | level.token, context << 32 | asked.windows[:, level.depth - 1])
         asked, context = asked.part(context >= 0), context[context >= 0]
         if not len(context):
@@ -130,19 +131,19 @@ def _shard_excerpts(witness: Witness, job: tuple[Shard, Array, Evidence, _Asked]
 
 
 def _excerpts(counts: Counts, witness: Witness, asked: _Asked) -> list[_Excerpt]:
-    """Walk the tree. The questions beneath each stem and each shard lie side by side."""
+    """Walk the tree. The questions beneath each heavy context and each shard lie side by side."""
     found: list[_Excerpt] = []
 
-    def jobs(stem: Stem, below: Evidence, asked: _Asked) -> Iterator[tuple[Shard, Array, Evidence, _Asked]]:
-        level = counts.rows[stem]
+    def jobs(heavy: HeavyContext, below: Evidence, asked: _Asked) -> Iterator[tuple[Shard, Array, Evidence, _Asked]]:
+        level = counts.rows[heavy]
         evidence = witness(level, below)
         found.append(_excerpt(level, evidence, asked, np.zeros(len(asked.numbers), np.int64)))
-        bounds = asked.windows[:, stem.depth].searchsorted([*stem.lows, counts.corpus.vocabulary.nothing])
-        for part, (low, high) in zip(stem.parts, pairwise(bounds), strict=True):
-            if low < high and isinstance(part, Stem):
+        bounds = asked.windows[:, heavy.depth].searchsorted([*heavy.lows, counts.corpus.vocabulary.padding])
+        for part, (low, high) in zip(heavy.parts, pairwise(bounds), strict=True):
+            if low < high and isinstance(part, HeavyContext):
                 yield from jobs(part, evidence, asked.part(slice(low, high)))
             elif low < high and isinstance(part, int):
-                yield counts.shards.shard(stem, part), level.word, evidence, asked.part(slice(low, high))
+                yield counts.shards.shard(heavy, part), level.word, evidence, asked.part(slice(low, high))
 
     tasks = jobs(counts.root, witness.blind, asked)
     for excerpts in counts.work.map(partial(_shard_excerpts, witness), tasks, "Asking"):

@@ -14,7 +14,7 @@ from gradgram.estimate.learned.exam import Batch, Sheet
 from gradgram.estimate.learned.held_out import FIT
 from gradgram.estimate.learned.network import HIDDEN, Network, in_blocks
 from gradgram.estimate.optimizers import Adam
-from gradgram.runtime.kernels import Array
+from gradgram.runtime.arrays import Array
 
 _EPOCHS = 5
 _RATE, _DECAY = 0.025, 0.02

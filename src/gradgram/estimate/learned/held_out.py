@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.counts.windows import windows_at
-from gradgram.runtime.kernels import Array, inline, kernel, scramble
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import inline, kernel, scramble
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 

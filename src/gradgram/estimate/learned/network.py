@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.estimate.learned.evidence import INPUTS
-from gradgram.runtime.kernels import Array, kernel
+from gradgram.runtime.arrays import Array
+from gradgram.runtime.kernels import kernel
 
 HIDDEN = 32
 _REACH = 3.0  # the largest log of a factor

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import Level
-from gradgram.estimate.build import Rows, build, kept_tokens, uniform
+from gradgram.counts.levels import CountedLevel
+from gradgram.estimate.build import SmoothedLevel, build, kept_tokens, uniform
 from gradgram.estimate.kneser_ney import interpolate
 from gradgram.estimate.learned.evidence import Evidence, Witness
 from gradgram.estimate.learned.exam import Batch, exam
@@ -15,8 +15,8 @@ from gradgram.estimate.learned.fit import fit, gains
 from gradgram.estimate.learned.held_out import folds, plan, tuning
 from gradgram.estimate.learned.network import Network
 from gradgram.model.model import Model
+from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike
-from gradgram.runtime.kernels import Array
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
@@ -25,15 +25,15 @@ from gradgram.text.runs import duplicated
 FEWEST_QUESTIONS = 2_000
 _MOST_DUPLICATED = 0.5  # past this, held-out text is mostly no test: its copies are counted
 _NGRAM_BYTES = 120  # in an exam
-_STEM_BYTES = 220  # for each n-gram of a stem: its counts, its evidence, its probability and its cell
+_HEAVY_BYTES = 220  # for each n-gram of a heavy context: its counts, its evidence, its probability and its cell
 
 
 def _require(size: float, work: Workspace) -> None:
-    work.require(size, "Learned smoothing", "Use --smoothing kneser-ney", 3 * work.quarter)
+    work.require(size, "Learned smoothing", "Use `smoothing='kneser-ney'`", 3 * work.quarter)
 
 
 @dataclass
-class _Rows(Rows):
+class _LearnedLevel(SmoothedLevel):
     evidence: Evidence
 
 
@@ -44,14 +44,14 @@ class Learned:
     thresholds: list[int]
     kept: Array  # the unigrams that survive pruning
 
-    def __call__(self, level: Level, below: _Rows) -> _Rows:
+    def __call__(self, level: CountedLevel, below: _LearnedLevel) -> _LearnedLevel:
         """Kneser-Ney's interpolation, with what each n-gram keeps and gives scaled by the network."""
         evidence = self.witness(level, below.evidence)
         factors = np.exp(self.networks[level.depth].forward(evidence.inputs))
         kept, given = (evidence.split * factors).astype(np.float64)
         listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
         rows = interpolate(level, kept * listed, level.sum(kept + given), below, listed)
-        return _Rows(**vars(rows), evidence=evidence)
+        return _LearnedLevel(**vars(rows), evidence=evidence)
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class Fitted:
     gain: float  # over Kneser-Ney, in nats for each token that was kept out of the fit
 
     def model(self, counts: Counts, thresholds: list[int], output: PathLike | None = None) -> Model:
-        _require(_STEM_BYTES * sum(len(row.word) for row in counts.rows.values()), counts.work)
+        _require(_HEAVY_BYTES * sum(len(row.word) for row in counts.rows.values()), counts.work)
         smoother = Learned(Witness.of(counts), self.networks, thresholds, kept_tokens(counts, thresholds[0]))
-        blind = _Rows(**vars(uniform(int(smoother.kept.sum()))), evidence=smoother.witness.blind)
+        blind = _LearnedLevel(**vars(uniform(int(smoother.kept.sum()))), evidence=smoother.witness.blind)
         about = {"method": "learned", "gain_over_kneser_ney": round(self.gain, 4), "prune": thresholds}
         return build(counts, smoother, blind, about, output)
 
@@ -80,19 +80,19 @@ def learn(corpus: Corpus, order: int, tune: Corpus | None, work: Workspace) -> t
     """The counts of the whole corpus, and networks to smooth them with, unless Kneser-Ney should do it."""
     (count, each), size = plan(corpus, tune), len(corpus.vocabulary)
     if count * each < FEWEST_QUESTIONS:
-        text = "The text" if tune is None else "The --tune text"
+        text = "The text" if tune is None else "The `tune` text"
         note(f"{text} is too small to fit learned smoothing on, so this model is Kneser-Ney.")
         return Counts(corpus, order, work), None
     held = (count + 1.5) * each  # a fold takes more while it is being gathered
     ngrams = held * (order + 2 * min(order, 5)) / 2  # the rows of short contexts are the long ones
-    _require(ngrams * _NGRAM_BYTES + 2 * size * _STEM_BYTES, work)
+    _require(ngrams * _NGRAM_BYTES + 2 * size * _HEAVY_BYTES, work)
     if tune is not None:
         counts = Counts(corpus, order, work)
         return counts, _checked(exam(counts, tuning(tune, order)), order, size)
     if duplicated(corpus, work) > _MOST_DUPLICATED:
         note(
             "Most of this text stands in it twice or more, which would mislead learned smoothing, so this model is "
-            "Kneser-Ney. Remove the duplicates, or give fresh text to --tune."
+            "Kneser-Ney. Remove the duplicates, or give fresh text to `tune`."
         )
         return Counts(corpus, order, work), None
     exams = (exam(Counts(rest, order, work), asked) for rest, asked in folds(corpus, order, work))

@@ -1,4 +1,4 @@
-"""The races, and the recipes for the files that they need. `job NAME` runs a function of jobs.py."""
+"""Building, scoring, sampling and training, and the commands that the other races share."""
 
 from typing import NamedTuple
 
