@@ -8,9 +8,9 @@ import time
 import pytest
 
 import gradgram as gg
-from gradgram.counts import shards
 from gradgram.runtime.cluster import Cluster
 from gradgram.text import sources
+from gradgram.tree import shards
 from judges import arrays, prose
 
 TEXT = prose(0, 1500, 200)

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 import gradgram as gg
 import judges
-from gradgram.counts import shards
 from gradgram.counts.counts import Counts
 from gradgram.estimate.learned import exam, fit, held_out
 from gradgram.estimate.learned.evidence import INPUTS
 from gradgram.estimate.learned.network import HIDDEN, Network
-from gradgram.estimate.learned.smoothing import Fitted
+from gradgram.estimate.learned.smoothing import Fitted, Learned
 from gradgram.runtime.workspace import Workspace
+from gradgram.tree import shards
 from judges import arrays, prose
 
 # Its words are drawn independently, so the best model trusts contexts far less than Kneser-Ney does.
@@ -33,7 +33,9 @@ def random_networks(order, seed=0):
 
 def smoothed(corpus, networks, thresholds=None):
     with Workspace() as work:
-        return Fitted(networks, 0).model(Counts(corpus, len(networks), work), thresholds or [0] * len(networks))
+        counts = Counts(corpus, len(networks), work)
+        draft = Learned(counts, Fitted(networks, 0)).smooth(counts, thresholds or [0] * len(networks))
+        return gg.Model(draft.finished(work))
 
 
 def examined(corpus, text, order):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import gradgram as gg
 import judges
-from gradgram.counts import shards
 from gradgram.table import walk
+from gradgram.tree import shards
 from judges import arrays, prose
 
 ENGLISH, OTHER = prose(1, 300, 30), prose(2, 300, 40).replace("a", "q").replace("c", "r")

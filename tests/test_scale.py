@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import gradgram as gg
-from gradgram.counts import shards
 from gradgram.counts.counts import Counts
-from gradgram.estimate.counted import add_k, kneser_ney
-from gradgram.options.estimating import Counting
+from gradgram.estimate.counted import smoothed
 from gradgram.runtime import store, workspace
+from gradgram.table.table import Draft
 from gradgram.text import sources
+from gradgram.tree import shards
 from judges import arrays, prose
 
 TEXT = prose(0, 500, 60)
@@ -62,13 +62,13 @@ def test_spilling_changes_nothing_and_leaves_nothing(options, write, request, mo
     assert spills and list(tmp_path.iterdir()) == [path]
 
 
-def test_a_table_too_large_for_memory_is_mapped(write, monkeypatch, tmp_path):
-    from gradgram.table.pack import collect
-
+@pytest.mark.parametrize(("room", "mapped"), [(400, True), (40_000, False)])
+def test_only_a_table_too_large_for_memory_is_mapped(room, mapped):
+    table, pieces = gg.count(gg.Corpus.from_texts(["a"])).table, (np.arange(at, at + 60) for at in range(0, 600, 60))
     with workspace.Workspace() as work:
-        work.quarter = 400
-        cells = collect((np.arange(at, at + 60) for at in range(0, 600, 60)), 10, work)
-    assert cells.tolist() == list(range(600))
+        work.store.room = room
+        cells = Draft(table, pieces, 10).finished(work).cells
+    assert cells.tolist() == list(range(600)) and isinstance(cells.base, np.memmap) == mapped
 
 
 def test_one_very_frequent_context_fills_no_shard(monkeypatch):
@@ -78,24 +78,24 @@ def test_one_very_frequent_context_fills_no_shard(monkeypatch):
     with workspace.Workspace() as work:
         counts = Counts(corpus, 4, work)
         sizes = [len(counts.shards.shard(*part).windows()) for part in counts.root.ranges()]
-        assert max(sizes) < 3 * 400 and max(stem.depth for stem in counts.root.stems()) >= 2
+        assert max(sizes) < 3 * 400 and max(heavy.depth for heavy in counts.root.subtree()) >= 2
     assert arrays(gg.count(corpus, 4)) == arrays(whole)
 
 
-@pytest.mark.parametrize(("estimator", "taken", "added"), [(kneser_ney, 1.5, 0), (add_k, 0, 0.01)])
-def test_counts_past_two_to_the_32(estimator, taken, added, monkeypatch):
-    """Each of a stem's shards reports 2^32 times what it holds, so its row adds up past 32 bits."""
-    from gradgram.counts import counts
+@pytest.mark.parametrize(("smoothing", "taken", "added"), [("kneser-ney", 1.5, 0), ("add-k", 0, 0.01)])
+def test_counts_past_two_to_the_32(smoothing, taken, added, monkeypatch):
+    """Each of a heavy context's shards reports 2^32 times what it holds, so its row adds up past 32 bits."""
+    from gradgram.tree import tree
 
-    def survey(job, real=counts._survey):
+    def survey(job, real=tree._survey):
         share, tallies = real(job)
         return share._replace(counts=share.counts << 32, adjusted=share.adjusted << 32), tallies
 
-    monkeypatch.setattr(counts, "_survey", survey)
+    monkeypatch.setattr(tree, "_survey", survey)
     with workspace.Workspace() as work:
         counted = Counts(gg.Corpus.from_texts(["a a a b"], unit="stream"), 1, work)
         assert counted.rows[counted.root].count.tolist() == [0, 3 << 32, 1 << 32]
-        model = estimator(counted, Counting(1))
+        model = smoothed(counted, smoothing)
     unknown = (2 * taken / 3 + added) / (4 << 32)  # a third of what a and b give up, or k
     assert model.distribution().tolist() == pytest.approx([unknown, 3 / 4, 1 / 4], rel=1e-5)
 

@@ -1,1 +1,1 @@
-"""From token ids to one tree of counted rows, keyed by the context read backwards and cut into shards."""
+"""From a corpus to its counts: a window for each predicted token, grouped into the tree."""

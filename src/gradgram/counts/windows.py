@@ -1,54 +1,45 @@
-"""Turn ids into windows, one for each predicted token.
-
-A window is a row of int32: the context read backwards, then the token. "a b c" is `[b, a, c]`. A context that
-is cut short by `<s>` is padded with the vocabulary's `padding`. Columns after the token are carried along.
-"""
+"""Turn ids into the windows that the tree groups: one for each predicted token."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids, Int64s
 from gradgram.runtime.kernels import kernel
 from gradgram.runtime.store import Stored
 from gradgram.text.corpus import Corpus
+from gradgram.tree.shards import drawn
 
 
 @kernel
-def _fill(ids: Array, positions: Array, start: int, windows: Array) -> None:
-    depth = windows.shape[1] - 1
+def _fill(ids: Ids, positions: Int64s, start: int, windows: Ids) -> None:
+    depth, padding = windows.shape[1] - 1, start + 1  # nothing comes before <s>
     for row in range(len(positions)):
         at = positions[row]
         windows[row, depth] = token = ids[np.uint64(at)]
         for column in range(depth):
             older = ids[np.uint64(max(at - 1 - column, 0))]
-            windows[row, column] = token = max(older, start + 1 & start - 1 - token >> 63)  # nothing after <s>
+            windows[row, column] = token = older if token < start else max(older, padding)
 
 
-def windows_at(ids: Array, positions: Array, order: int, start: int) -> Array:
+def windows_at(ids: Ids, positions: Int64s, order: int, start: int) -> Ids:
     windows = np.empty((len(positions), order), np.int32)
     _fill(ids, positions, start, windows)
     return windows
-
-
-def drawn(size: int, share: float) -> Array:
-    """About this share of the indices below `size`, at random."""
-    rng = np.random.default_rng(size)
-    return np.sort(rng.integers(size, size=rng.binomial(size, share))) if size else np.arange(0)
 
 
 @dataclass(frozen=True)
 class Stretch:
     """A run of a corpus that one task turns into windows."""
 
-    before: Array  # the ids that lead up to it, in a stream
+    before: Ids  # the ids that lead up to it, in a stream
     slices: list[tuple[Stored, int, int]]
     order: int
     start: int  # the id of <s>
     stream: bool
 
-    def windows(self, share: float = 1.0) -> Array:
+    def windows(self, share: float = 1.0) -> Ids:
         """Its windows, or a random share of them."""
         ids = np.concatenate([self.before, *(chunk[low:high] for chunk, low, high in self.slices)])
         if share < 1:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gradgram.counts.counts import Counts
 from gradgram.errors import GradgramError
-from gradgram.estimate.add_k import AddK
-from gradgram.estimate.build import build, kept_tokens, uniform
-from gradgram.estimate.kneser_ney import FALLBACK, KneserNey
+from gradgram.estimate.registry import smoother_named
+from gradgram.estimate.smoothers.kneser_ney import FALLBACK
 from gradgram.formats import files
 from gradgram.model.model import Model
 from gradgram.options.declare import take
@@ -17,43 +17,28 @@ from gradgram.options.resources import Resources
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
+from gradgram.table.table import Table
 from gradgram.text import sources
 from gradgram.text.corpus import Corpus, Source, as_corpus
 
 
-def add_k(counts: Counts, options: Counting, output: PathLike | None = None) -> Model:
-    thresholds = options.thresholds
-    smoother = AddK(options.k, counts.corpus.vocabulary.start, thresholds, kept_tokens(counts, thresholds[0]))
-    about = {"method": "add-k", "k": options.k, "prune": thresholds}
-    return build(counts, smoother, uniform(int(smoother.kept.sum())), about, output, zeros=options.k == 0)
+def smoothed(counts: Counts, smoothing: Smoothing) -> Model:
+    """The model that one of the formulas makes of some counts, which can be used again."""
+    options = Counting(counts.order, smoothing)
+    return Model(smoother_named(smoothing)(counts, options).smooth(counts, options.thresholds).finished(counts.work))
 
 
-def kneser_ney(counts: Counts, options: Counting, output: PathLike | None = None) -> Model:
-    smoother = KneserNey.of(counts, options.thresholds)
-    about = {"method": "kneser-ney", "discounts": smoother.discounts[:, 1:].tolist(), "prune": options.thresholds}
-    about["fallback_orders"] = smoother.fallen_back
-    return build(counts, smoother, uniform(int(smoother.kept.sum())), about, output)
-
-
-def _learned(corpus: Corpus, options: Counting, tune: Source | None, output: PathLike | None, work: Workspace) -> Model:
-    from gradgram.estimate.learned.smoothing import learn  # the other smoothers start sooner without it
-
-    corpus, tuning = (corpus, None) if tune is None else corpus.beside(tune, work)
-    counts, fitted = learn(corpus, options.order, tuning, work)
-    return fitted.model(counts, options.thresholds, output) if fitted else kneser_ney(counts, options, output)
-
-
-def _judged(model: Model, corpus: Corpus, held_out: Corpus, work: Workspace) -> Model:
-    """The model, with its score on the held-out text among its facts. Add-k can lose to having no memory at all."""
-    score = model.score(held_out, threads=work.threads)
-    if model.table.about["method"] == "add-k" and model.order > 1 and score.loss is not None:
-        unigram = kneser_ney(Counts(corpus, 1, work), Counting(1)).score(held_out, threads=work.threads).loss or 0
+def _judged(table: Table, corpus: Corpus, held_out: Corpus, work: Workspace) -> Table:
+    """The table, with its score on the held-out text among its facts. Add-k can lose to having no memory at all."""
+    score = Model(table).score(held_out, threads=work.threads)
+    if table.about["method"] == "add-k" and table.order > 1 and score.loss is not None:
+        unigram = smoothed(Counts(corpus, 1, work), "kneser-ney").score(held_out, threads=work.threads).loss or 0
         if score.loss > unigram:
             note(
                 f"On the held-out text this model ({score.loss:.3f}) loses to a unigram ({unigram:.3f}), which has "
                 "no memory. The default, `smoothing='kneser-ney'`, does better."
             )
-    return Model(replace(model.table, about=model.table.about | {"valid": score.as_dict()}))
+    return replace(table, about=table.about | {"valid": score.as_dict()})
 
 
 def count(
@@ -62,7 +47,7 @@ def count(
     *,
     smoothing: Smoothing = Counting.smoothing,
     k: float = Counting.k,
-    prune: str | Sequence[int] = Counting.prune,
+    prune: str | int | Sequence[int] = Counting.prune,
     valid: Source | None = None,
     tune: Source | None = None,
     output: PathLike | None = None,
@@ -89,12 +74,11 @@ def count(
         corpus = as_corpus(source, options, work)
         if valid is not None:
             corpus, valid = corpus.beside(valid, work)
-        if smoothing == "learned":
-            model = _learned(corpus, counting, tune, output, work)
-        else:
-            model = (add_k if smoothing == "add-k" else kneser_ney)(Counts(corpus, order, work), counting, output)
-        if valid is not None:
-            model = _judged(model, corpus, valid, work)
+        if tune is not None:
+            corpus, tune = corpus.beside(tune, work)
+        draft = smoother_named(smoothing).estimate(corpus, counting, tune, work)
+        judge = None if valid is None else partial(_judged, corpus=corpus, held_out=valid, work=work)
+        model = Model(files.finish(draft, work, output, judge))
     if orders := model.table.about.get("fallback_orders"):
         named = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
         note(f"The text is too small or too regular to estimate discounts at {named}, so {FALLBACK} stand in there.")

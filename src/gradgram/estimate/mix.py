@@ -13,25 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from gradgram.counts.counts import Counts
-from gradgram.counts.levels import CountedLevel
 from gradgram.counts.windows import Stretch, stretches
 from gradgram.errors import GradgramError
-from gradgram.estimate.build import SmoothedLevel, build, uniform
+from gradgram.estimate.smoother import SmoothedLevel, Smoother, build, last_use
 from gradgram.formats import files
 from gradgram.model.model import Model, load
 from gradgram.options.declare import require, take
 from gradgram.options.resources import Resources
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Mask
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
-from gradgram.table.listing import deal_listed, listing
 from gradgram.table.lookup import score_ngrams
-from gradgram.table.table import Table
-from gradgram.text.corpus import Corpus, Source
+from gradgram.table.table import Draft, Table
+from gradgram.text.corpus import Corpus, Source, read_like
 from gradgram.text.vocabulary import Vocabulary
+from gradgram.tree.levels import CountedLevel
+from gradgram.tree.listing import group_listings, listing
+from gradgram.tree.tree import Tree
 
 _STRETCH = 1 << 16  # tokens that one task scores
 _MOST_TUNED = 1_000_000  # tokens; a longer text is sampled
@@ -66,12 +66,15 @@ class _MixedLevel(SmoothedLevel):
     contexts: Array  # their ids, in reading order
 
 
-@dataclass(frozen=True)
-class _Merge:
-    parts: list[_Part]
-    weights: Array
+class _Merge(Smoother):
+    def __init__(self, parts: list[_Part], weights: Array) -> None:
+        self.parts, self.weights = parts, weights
+        self.zeros = not weights.all() or any(part.table.zeros for part in parts)
 
-    def __call__(self, level: CountedLevel, below: _MixedLevel) -> _MixedLevel:
+    def blind(self, size: int) -> _MixedLevel:
+        return _MixedLevel(**vars(super().blind(size)), contexts=np.empty((1, 0), np.int32))
+
+    def __call__(self, level: CountedLevel, kept: Mask, below: _MixedLevel) -> _MixedLevel:
         contexts = below.contexts.take(level.parent, axis=0)
         if level.depth:
             contexts = np.column_stack([level.token.astype(np.int32), contexts])
@@ -84,7 +87,7 @@ class _Merge:
         total = listed + left  # 1, but for rounding, or a model that did not sum to 1 itself
         total[total == 0] = 1
         backoff = np.where(room > _FULL, left / total / np.maximum(room, _FULL), 1)
-        return _MixedLevel(probability / total[level.context], backoff, np.ones(len(ngrams), bool), contexts)
+        return _MixedLevel(probability / total[level.context], backoff, kept, contexts)
 
 
 def _fitted(probabilities: Array) -> Array:
@@ -125,14 +128,13 @@ class _Mixture:
                     "Build them with the same `tokens`, `unit` and `lowercase`, or give those options here."
                 )
         closed = all(table.tokenizer.options.closed_vocab for table in tables)
-        tokenizer = tables[0].tokenizer.changed(min_count=1, max_vocab=None, closed_vocab=closed)
-        vocabulary = Vocabulary.of([token for table in tables for token in table.vocabulary])
-        self.empty = Corpus(tokenizer, vocabulary, [], np.zeros(len(vocabulary), np.int64))
-        self.parts = [_Part(table, vocabulary) for table in tables]
+        self.tokenizer = tables[0].tokenizer.changed(min_count=1, max_vocab=None, closed_vocab=closed)
+        self.vocabulary = Vocabulary.of([token for table in tables for token in table.vocabulary])
+        self.parts = [_Part(table, self.vocabulary) for table in tables]
         self.order, self.work = max(table.order for table in tables), work
 
     def read(self, source: Source) -> Corpus:
-        return self.empty.alike(source, self.work)
+        return read_like(self.tokenizer, source, self.work)
 
     def probabilities(self, text: Corpus, share: float = 1.0) -> Iterator[Array]:
         """What each model gives each token of a text, or a share of them: (models, tokens), a stretch at a time."""
@@ -141,7 +143,7 @@ class _Mixture:
             ngrams = np.roll(stretch.windows(share)[:, ::-1], -1, axis=1)
             return np.stack([part.probabilities(ngrams) for part in self.parts])
 
-        coded = text.recoded(self.empty.vocabulary, self.work)
+        coded = text.recoded(self.vocabulary, self.work)
         return self.work.local_map(scored, stretches(coded, self.order, _STRETCH), "Scoring")
 
     def losses(self, text: Corpus, weights: Array, merged: Model) -> dict[str, Any]:
@@ -160,17 +162,15 @@ class _Mixture:
             "models": models,
         }
 
-    def merged(self, weights: Array, output: PathLike | None) -> Model:
-        size, listed = len(self.empty.vocabulary), list[Stored]()
+    def merged(self, weights: Array) -> Draft:
+        size, listed = len(self.vocabulary), list[Stored]()
         for part in self.parts:
             slots = (found for order in range(1, part.table.order + 1) for found in walk.row_slots(part.table, order))
             listed += self.work.local_map(partial(part.listed, self.work.store), slots, "Listing")
-        counts = Counts(self.empty, self.order, self.work, deal_listed(listed, self.order, size, self.work))
-        blind = _MixedLevel(**vars(uniform(size)), contexts=np.empty((1, 0), np.int32))
-        about = {"method": "mix", "weights": weights.tolist()}
-        zeros = not weights.all() or any(part.table.zeros for part in self.parts)
-        closed = all(part.table.closed for part in self.parts)
-        return build(counts, _Merge(self.parts, weights), blind, about, output, zeros, closed)
+        tree = Tree(group_listings(listed, self.order, size, self.work), self.work)
+        about, closed = {"method": "mix", "weights": weights.tolist()}, all(part.table.closed for part in self.parts)
+        empty = Table.empty(self.tokenizer, self.vocabulary, self.order, about=about, closed=closed)
+        return last_use(tree, build(tree, _Merge(self.parts, weights), empty))
 
 
 def mix(
@@ -203,6 +203,9 @@ def mix(
         if tune is not None:
             pieces = mixture.probabilities(texts["tune"], _MOST_TUNED / len(texts["tune"]))
             shares = _fitted(np.concatenate(list(pieces), axis=1))
-        model = mixture.merged(shares, output)
-        losses = {name: mixture.losses(text, shares, model) for name, text in texts.items()}
-    return Model(replace(model.table, about=model.table.about | {"losses": losses})) if losses else model
+
+        def judged(table: Table) -> Table:
+            losses = {name: mixture.losses(text, shares, Model(table)) for name, text in texts.items()}
+            return replace(table, about=table.about | {"losses": losses})
+
+        return Model(files.finish(mixture.merged(shares), work, output, judged if texts else None))

@@ -18,12 +18,13 @@ from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.listing import from_listings, listing
+from gradgram.table.listed import from_listings
 from gradgram.table.table import Draft, Table
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
+from gradgram.tree.listing import listing
 
 _BLOCK = 1 << 20
 _LONGEST_LINE = 1 << 26  # the settings line holds a whole tokenizer

@@ -1,5 +1,6 @@
 """Choose a model file's format: by its name for writing, and by its contents for reading."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from gradgram.options.declare import take
 from gradgram.options.resources import Resources
 from gradgram.runtime.files import COMPRESSED, PathLike, check_writable, reading, suffix
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.pack import collect
 from gradgram.table.table import Draft, Table
 
 
@@ -32,12 +32,17 @@ def write(table: Table, path: PathLike, work: Workspace) -> None:
         gg.write(table, path)
 
 
-def finish(draft: Draft, work: Workspace, output: PathLike | None = None) -> Table:
-    """The whole table, saved to any `output`. A `.gg` file is written as the cells are made, and then opened."""
-    if output is not None and not is_arpa(output):
+def finish(
+    draft: Draft, work: Workspace, output: PathLike | None = None, judge: Callable[[Table], Table] | None = None
+) -> Table:
+    """The whole table, with any facts that `judge` adds to it, saved to any `output`.
+
+    Without a judge, a `.gg` file is written as the cells are made, and then opened.
+    """
+    if output is not None and judge is None and not is_arpa(output):
         gg.write(draft.table, output, draft.pieces)
         return replace(gg.read(output), tokenizer=draft.table.tokenizer)
-    table = replace(draft.table, cells=collect(draft.pieces, draft.entries, work))
+    table = judge(draft.finished(work)) if judge else draft.finished(work)
     if output is not None:
         write(table, output, work)
     return table

@@ -12,7 +12,7 @@ MAX_ORDER = 32
 _ORDER = "Tokens in an n-gram: the context and the one predicted."
 
 Optimizer = Literal["adam", "gd"]
-Smoothing = Literal["kneser-ney", "add-k", "learned"]
+Smoothing = Literal["kneser-ney", "add-k", "witten-bell", "absolute", "learned"]
 
 
 def require_order(order: int) -> None:
@@ -26,7 +26,7 @@ class Counting:
     order: int = option(3, _ORDER)
     smoothing: Smoothing = option("kneser-ney", "How unseen n-grams get their share.")
     k: float = option(0.01, "What add-k adds to every cell.")
-    prune: str | Sequence[int] = option(
+    prune: str | int | Sequence[int] = option(
         "0", "Drop n-grams seen at most this often: one number for each order, and the last repeats.", "0,0,1"
     )
 
@@ -40,7 +40,9 @@ class Counting:
     @property
     def thresholds(self) -> list[int]:
         """The pruning threshold of each order."""
-        given = self.prune.replace(",", " ").split() if isinstance(self.prune, str) else list(map(str, self.prune))
+        given = (
+            str(self.prune).replace(",", " ").split() if isinstance(self.prune, str | int) else [*map(str, self.prune)]
+        )
         sound = 0 < len(given) <= self.order and all(part.isdecimal() for part in given)
         require(sound, "prune", self.prune, f"up to {self.order} whole numbers, such as 0,1")
         return [int(part) for part in given + given[-1:] * (self.order - len(given))]

@@ -1,18 +1,17 @@
 """Pack rows into cells, a shard at a time. The cells are the same however the shards were cut."""
 
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gradgram.counts.shards import HeavyContext
 from gradgram.errors import GradgramError
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import inline, kernel
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import EMPTY, PAYLOAD, SHORT, SLACK, TOKEN_SHIFT, header_cell, home, slots_for
+from gradgram.tree.shards import HeavyContext
 
 Job = TypeVar("Job")
 
@@ -169,22 +168,3 @@ def pack(
     yield from beneath(root, [])
     next(packed, None)
     yield np.full(SLACK, EMPTY, np.int64)
-
-
-def collect(pieces: Iterable[Array], entries: int, work: Workspace) -> Array:
-    """The cells of about `entries` n-grams as one array: in memory if they fit, else in a file that has no name."""
-    cells, used, pieces = np.empty(int(min(4 * entries + 4096, work.store.room // 8)), np.int64), 0, iter(pieces)
-    if 2 * entries > len(cells):
-        cells = cells[:0].copy()
-    for piece in pieces:
-        if used + len(piece) > len(cells):
-            with work.store.writing(), tempfile.TemporaryFile(dir=work.store.folder.parent) as file:
-                file.writelines([cells[:used].data, piece.data])
-                del cells
-                file.writelines(piece.data for piece in pieces)
-                file.flush()
-                return np.asarray(np.memmap(file, np.int64, "r"))
-        cells[used : used + len(piece)] = piece
-        used += len(piece)
-    work.store.hold(cells := cells[:used])
-    return cells  # pages that were never written take no memory

@@ -1,13 +1,15 @@
 """Everything that a model is made of, and that its file holds."""
 
+import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Int64s
 from gradgram.runtime.kernels import frozen
+from gradgram.runtime.workspace import Workspace
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import Vocabulary
 
@@ -17,7 +19,7 @@ class Table:
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     ngrams: list[int]  # how many are listed at each order
-    cells: Array
+    cells: Int64s
     about: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON
     closed: bool = False  # known to list every prefix and suffix of its n-grams, as an ARPA file must
     zeros: bool = False  # some probability or weight may be exactly 0
@@ -39,5 +41,27 @@ class Draft(NamedTuple):
     """A table whose cells are still to come, so that they can go straight to a file. They fill in its `ngrams`."""
 
     table: Table
-    pieces: Iterable[Array]
+    pieces: Iterable[Int64s]
     entries: int  # about how many n-grams they hold
+
+    def finished(self, work: Workspace) -> Table:
+        return replace(self.table, cells=_collect(self.pieces, self.entries, work))
+
+
+def _collect(pieces: Iterable[Int64s], entries: int, work: Workspace) -> Int64s:
+    """The cells of about `entries` n-grams as one array: in memory if they fit, else in a file that has no name."""
+    cells, used, pieces = np.empty(int(min(4 * entries + 4096, work.store.room // 8)), np.int64), 0, iter(pieces)
+    if 2 * entries > len(cells):
+        cells = cells[:0].copy()
+    for piece in pieces:
+        if used + len(piece) > len(cells):
+            with work.store.writing(), tempfile.TemporaryFile(dir=work.store.folder.parent) as file:
+                file.writelines([cells[:used].data, piece.data])
+                del cells
+                file.writelines(piece.data for piece in pieces)
+                file.flush()
+                return np.asarray(np.memmap(file, np.int64, "r"))
+        cells[used : used + len(piece)] = piece
+        used += len(piece)
+    work.store.hold(cells := cells[:used])
+    return cells  # pages that were never written take no memory

@@ -91,17 +91,9 @@ class Corpus:
         chunks = [work.store.keep(mapping[chunk[:]]) for chunk in self.chunks]
         return replace(self, vocabulary=vocabulary, chunks=chunks, counts=_regroup(self.counts, ids, len(vocabulary)))
 
-    def alike(self, other: "Source", work: Workspace) -> "Corpus":
-        """Another text, read by this one's rules, with all of its own tokens."""
-        if not isinstance(other, Corpus):
-            other = _read(self.tokenizer.changed(min_count=1, max_vocab=None), work, files=other)
-        if not self.tokenizer.splits_like(other.tokenizer):
-            raise GradgramError("The two texts were read by different rules. Read both with the same text options.")
-        return replace(other, tokenizer=self.tokenizer)
-
     def beside(self, other: "Source", work: Workspace) -> tuple["Corpus", "Corpus"]:
         """This text and another, such as held-out text, in one vocabulary. Only a closed vocabulary grows for it."""
-        other = self.alike(other, work)
+        other = read_like(self.tokenizer, other, work)
         if not self.tokenizer.options.closed_vocab:
             return self, other.recoded(self.vocabulary, work)
         seen = [other.vocabulary[index] for index in np.flatnonzero(other.counts).tolist()]
@@ -128,6 +120,15 @@ def as_corpus(source: Source, options: dict[str, Any], work: Workspace) -> Corpu
     if replace(source.tokenizer.options, **options) != source.tokenizer.options:
         raise GradgramError("This corpus has been read already. Give its text options to read or from_texts.")
     return source
+
+
+def read_like(tokenizer: Tokenizer, source: Source, work: Workspace) -> Corpus:
+    """A text, read by another's rules, with all of its own tokens."""
+    if not isinstance(source, Corpus):
+        source = _read(tokenizer.changed(min_count=1, max_vocab=None), work, files=source)
+    if not tokenizer.splits_like(source.tokenizer):
+        raise GradgramError("The two texts were read by different rules. Read both with the same text options.")
+    return replace(source, tokenizer=tokenizer)
 
 
 def _in_memory(options: dict[str, Any], **source: Any) -> Corpus:

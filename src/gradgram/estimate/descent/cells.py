@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from gradgram.counts.levels import search
 from gradgram.estimate.descent.pairs import Pairs
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import stable_order
 from gradgram.text.vocabulary import Vocabulary
+from gradgram.tree.levels import search
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from gradgram.counts.counts import Counts
 from gradgram.errors import GradgramError
-from gradgram.estimate.counted import add_k, kneser_ney
+from gradgram.estimate.counted import smoothed
 from gradgram.estimate.descent.cells import Cells, Dense, Tied
 from gradgram.estimate.descent.pairs import Pairs, pairs_of
 from gradgram.model.model import Model
 from gradgram.options.declare import take
-from gradgram.options.estimating import Counting
+from gradgram.options.estimating import Counting, Smoothing
 from gradgram.options.resources import Resources
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
@@ -75,14 +75,13 @@ class Experiment:
         train_loss, valid_loss = cells.losses(cells.counted(k))
         return Losses(train_loss, valid_loss if self.held_out else None)
 
-    def counted(self, smoothing: str, order: int) -> Model:
+    def counted(self, smoothing: Smoothing, order: int) -> Model:
         """The "add-k" or "kneser-ney" model of the training text."""
         if (smoothing, order) not in self._models:
-            estimator = add_k if smoothing == "add-k" else kneser_ney
-            self._models[smoothing, order] = estimator(self.counts(order), Counting(order))
+            self._models[smoothing, order] = smoothed(self.counts(order), smoothing)
         return self._models[smoothing, order]
 
-    def held_out_loss(self, smoothing: str, order: int) -> float | None:
+    def held_out_loss(self, smoothing: Smoothing, order: int) -> float | None:
         """None where the text is too short for this order."""
         if self.held_out is None or (self.stream and min(len(self.training), len(self.held_out)) < order):
             return None

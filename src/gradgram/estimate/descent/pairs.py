@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import CountedLevel, count_levels
-from gradgram.counts.shards import Shard
-from gradgram.estimate.add_k import whole_contexts
+from gradgram.estimate.smoothers.add_k import whole_contexts
 from gradgram.runtime.arrays import Array
+from gradgram.tree.levels import CountedLevel, count_levels
+from gradgram.tree.shards import Shard
 
 _PAIR_BYTES = 90  # at the peak, besides its ids
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from gradgram.estimate.descent.cells import Dense, Tied
 from gradgram.estimate.descent.experiment import Experiment
-from gradgram.formats.files import finish
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.store import Stored
-from gradgram.table.listing import from_listings, listing
+from gradgram.table.listed import from_listings
 from gradgram.table.table import Table
+from gradgram.tree.listing import listing
 
 _PART = 1 << 17  # n-grams
 
@@ -27,4 +27,4 @@ def learned_table(layout: Tied | Dense, logs: Array, experiment: Experiment, abo
         listings.append(listing(contexts, math.nan, logs[unseen] - uniform))
     parts: list[Stored] = [part[low : low + _PART] for part in listings for low in range(0, len(part), _PART)]
     table = Table.empty(experiment.training.tokenizer, vocabulary, order, about=about, closed=order < 3)
-    return finish(from_listings(table, parts, experiment.work), experiment.work)
+    return from_listings(table, parts, experiment.work).finished(experiment.work)

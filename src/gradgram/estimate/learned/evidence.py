@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import CountedLevel
-from gradgram.estimate.build import SmoothedLevel, uniform
-from gradgram.estimate.kneser_ney import KneserNey
+from gradgram.estimate.smoother import SmoothedLevel
+from gradgram.estimate.smoothers.kneser_ney import KneserNey
+from gradgram.options.estimating import Counting
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import kernel
 from gradgram.text.corpus import Corpus
+from gradgram.tree.levels import CountedLevel
 
 INPUTS = 24
 BIAS = 0  # always 1
@@ -58,7 +59,7 @@ class Witness:
     def of(cls, counts: Counts) -> Self:
         root = counts.rows[counts.root]
         tokens = np.log1p(np.stack([root.count, root.adjusted, _blocks(counts.corpus)]), dtype=np.float32)
-        return cls(KneserNey.of(counts, [0] * counts.order), np.pad(tokens, ((0, 0), (0, 1))))
+        return cls(KneserNey(counts, Counting(counts.order)), np.pad(tokens, ((0, 0), (0, 1))))
 
     @property
     def start(self) -> int:
@@ -67,7 +68,9 @@ class Witness:
     @property
     def blind(self) -> Evidence:
         """What comes before the root."""
-        return Evidence(np.empty((INPUTS, 0), np.float32), np.empty((2, 0), np.float32), uniform(self.start))
+        return Evidence(
+            np.empty((INPUTS, 0), np.float32), np.empty((2, 0), np.float32), self.kneser_ney.blind(self.start)
+        )
 
     def __call__(self, level: CountedLevel, below: Evidence) -> Evidence:
         inputs = np.empty((INPUTS, len(level.word)), np.float32)
@@ -86,8 +89,12 @@ class Witness:
             _describe(level, below.plain.probability[level.suffix], inputs[_OWN][1:])
         given = self.kneser_ney.discount(level)
         split = np.stack([level.adjusted - given, given], dtype=np.float32)
-        is_last = level.depth + 1 == len(self.kneser_ney.thresholds)  # then no longer context will ask
-        return Evidence(inputs, split, below.plain if is_last else self.kneser_ney(level, below.plain))
+        is_last = level.depth + 1 == len(self.kneser_ney.discounts)  # then no longer context will ask
+        return Evidence(
+            inputs,
+            split,
+            below.plain if is_last else self.kneser_ney(level, np.ones(len(level.word), bool), below.plain),
+        )
 
 
 @kernel

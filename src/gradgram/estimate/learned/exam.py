@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.counts.counts import Counts, levels_under
-from gradgram.counts.levels import CountedLevel, search
-from gradgram.counts.shards import HeavyContext, Shard
+from gradgram.counts.counts import Counts
 from gradgram.estimate.learned.evidence import Evidence, Witness
 from gradgram.estimate.learned.held_out import Questions
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import scramble
+from gradgram.tree.levels import CountedLevel, levels_under, search
+from gradgram.tree.shards import HeavyContext, Shard
 
 _BATCH = 2048  # questions
 _RUN = 64  # questions with like contexts that go to one batch, where they share rows

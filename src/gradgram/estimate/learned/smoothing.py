@@ -6,21 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.counts.levels import CountedLevel
-from gradgram.estimate.build import SmoothedLevel, build, kept_tokens, uniform
-from gradgram.estimate.kneser_ney import interpolate
 from gradgram.estimate.learned.evidence import Evidence, Witness
 from gradgram.estimate.learned.exam import Batch, exam
 from gradgram.estimate.learned.fit import fit, gains
 from gradgram.estimate.learned.held_out import folds, plan, tuning
 from gradgram.estimate.learned.network import Network
-from gradgram.model.model import Model
-from gradgram.runtime.arrays import Array
-from gradgram.runtime.files import PathLike
+from gradgram.estimate.smoother import SmoothedLevel, Smoother, interpolate, last_use
+from gradgram.estimate.smoothers.kneser_ney import KneserNey
+from gradgram.options.estimating import Counting
+from gradgram.runtime.arrays import Mask
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
+from gradgram.table.table import Draft
 from gradgram.text.corpus import Corpus
 from gradgram.text.runs import duplicated
+from gradgram.tree.levels import CountedLevel
 
 FEWEST_QUESTIONS = 2_000
 _MOST_DUPLICATED = 0.5  # past this, held-out text is mostly no test: its copies are counted
@@ -38,33 +38,33 @@ class _LearnedLevel(SmoothedLevel):
 
 
 @dataclass(frozen=True)
-class Learned:
-    witness: Witness
-    networks: list[Network]
-    thresholds: list[int]
-    kept: Array  # the unigrams that survive pruning
-
-    def __call__(self, level: CountedLevel, below: _LearnedLevel) -> _LearnedLevel:
-        """Kneser-Ney's interpolation, with what each n-gram keeps and gives scaled by the network."""
-        evidence = self.witness(level, below.evidence)
-        factors = np.exp(self.networks[level.depth].forward(evidence.inputs))
-        kept, given = (evidence.split * factors).astype(np.float64)
-        listed = level.count > self.thresholds[level.depth] if level.depth else self.kept
-        rows = interpolate(level, kept * listed, level.sum(kept + given), below, listed)
-        return _LearnedLevel(**vars(rows), evidence=evidence)
-
-
-@dataclass(frozen=True)
 class Fitted:
     networks: list[Network]
     gain: float  # over Kneser-Ney, in nats for each token that was kept out of the fit
 
-    def model(self, counts: Counts, thresholds: list[int], output: PathLike | None = None) -> Model:
+
+class Learned(Smoother):
+    def __init__(self, counts: Counts, fitted: Fitted) -> None:
         _require(_HEAVY_BYTES * sum(len(row.word) for row in counts.rows.values()), counts.work)
-        smoother = Learned(Witness.of(counts), self.networks, thresholds, kept_tokens(counts, thresholds[0]))
-        blind = _LearnedLevel(**vars(uniform(int(smoother.kept.sum()))), evidence=smoother.witness.blind)
-        about = {"method": "learned", "gain_over_kneser_ney": round(self.gain, 4), "prune": thresholds}
-        return build(counts, smoother, blind, about, output)
+        self.witness, self.networks = Witness.of(counts), fitted.networks
+        self.about = {"method": "learned", "gain_over_kneser_ney": round(fitted.gain, 4)}
+
+    def blind(self, size: int) -> _LearnedLevel:
+        return _LearnedLevel(**vars(super().blind(size)), evidence=self.witness.blind)
+
+    def __call__(self, level: CountedLevel, listed: Mask, shorter: _LearnedLevel) -> _LearnedLevel:
+        """Kneser-Ney's interpolation, with what each n-gram keeps and gives scaled by the network."""
+        evidence = self.witness(level, shorter.evidence)
+        factors = np.exp(self.networks[level.depth].forward(evidence.inputs))
+        kept, given = (evidence.split * factors).astype(np.float64)
+        smoothed = interpolate(level, listed, kept, level.sum(kept + given), shorter)
+        return _LearnedLevel(**vars(smoothed), evidence=evidence)
+
+    @classmethod
+    def estimate(cls, corpus: Corpus, options: Counting, tune: Corpus | None, work: Workspace) -> Draft:
+        counts, fitted = learn(corpus, options.order, tune, work)
+        smoother = cls(counts, fitted) if fitted else KneserNey(counts, options)
+        return last_use(counts, smoother.smooth(counts, options.thresholds))
 
 
 def _checked(batches: list[Batch], order: int, size: int) -> Fitted | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids, Int32s, Int64s
 from gradgram.runtime.kernels import kernel, prefetch
 from gradgram.runtime.store import Store, Stored, discard
 from gradgram.runtime.workspace import Workspace
@@ -24,7 +24,7 @@ _LEVEL_BYTES = 220  # for each window and order, from sorting to packing, in a s
 
 
 class WindowBatch(Protocol):
-    def windows(self, share: float = 1.0) -> Array: ...
+    def windows(self, share: float = 1.0) -> Ids: ...
 
 
 @dataclass(eq=False)
@@ -57,9 +57,9 @@ class HeavyContext:
 class Routes(NamedTuple):
     """The plan as arrays. A target is a shard, or the complement of a heavy context's number."""
 
-    root: Array  # the target of each token at the root
-    lows: Array  # of every range: its heavy context's number, then its first token in the low 32 bits
-    targets: Array
+    root: Int32s  # the target of each token at the root
+    lows: Int64s  # of every range: its heavy context's number, then its first token in the low 32 bits
+    targets: Int64s
     shards: int
 
 
@@ -72,11 +72,17 @@ class Shard:
     size: int  # of the vocabulary
     slices: list[tuple[Stored, int, int]]
 
-    def pieces(self) -> Iterator[Array]:
+    def pieces(self) -> Iterator[Ids]:
         return (stored[low:high] for stored, low, high in self.slices)
 
-    def windows(self) -> Array:
+    def windows(self) -> Ids:
         return np.concatenate(list(self.pieces())) if self.slices else np.empty((0, self.order + 1), np.int32)
+
+
+def drawn(size: int, share: float) -> Int64s:
+    """About this share of the indices below `size`, at random."""
+    rng = np.random.default_rng(size)
+    return np.sort(rng.integers(size, size=rng.binomial(size, share))) if size else np.arange(0)
 
 
 def batch_size(total: int, order: int, work: Workspace) -> int:
@@ -89,7 +95,7 @@ class Shards:
     """The windows of some batches, dealt out by a plan that fits them."""
 
     def __init__(self, batches: Sequence[WindowBatch], total: int, order: int, size: int, work: Workspace) -> None:
-        self.order, self.size, self._shards = order, size, 0
+        self.total, self.order, self.size, self._shards = total, order, size, 0
         limit = min(max(SHARD_WINDOWS, total // MOST_SHARDS), work.task_bytes // (_LEVEL_BYTES * order))
         sample = [np.empty((0, order), np.int32)]
         if total > limit:
@@ -112,7 +118,7 @@ class Shards:
         self._shards += 1
         return self._shards - 1
 
-    def _plan(self, sample: Array, context: tuple[int, ...], parent: HeavyContext | None, limit: int) -> HeavyContext:
+    def _plan(self, sample: Ids, context: tuple[int, ...], parent: HeavyContext | None, limit: int) -> HeavyContext:
         heavy, padding = HeavyContext(context, parent, self._new_shard()), self.size + 1
         if heavy.depth == self.order - 1:
             return heavy
@@ -135,7 +141,7 @@ class Shards:
         numbers = {heavy: number for number, heavy in enumerate(self.root.subtree())}
         lows, targets = [], []
         for heavy, number in numbers.items():
-            lows += [number << 32 | low for low in [*heavy.lows, self.size + 1 if heavy.parts else 0]]
+            lows += [(number << 32) | low for low in [*heavy.lows, self.size + 1 if heavy.parts else 0]]
             targets += [
                 ~numbers[part] if isinstance(part, HeavyContext) else part for part in [*heavy.parts, heavy.own]
             ]
@@ -144,16 +150,14 @@ class Shards:
         return Routes(root, np.array(lows), np.array(targets), self._shards)
 
 
-def _sample(share: float, order: int, batch: WindowBatch) -> Array:
+def _sample(share: float, order: int, batch: WindowBatch) -> Ids:
     return batch.windows(share)[:, :order]
 
 
 @kernel
-def _scatter(
-    windows: Array, root: Array, lows: Array, targets: Array, scratch: Array, bounds: Array, dealt: Array
-) -> None:
+def _scatter(windows: Ids, routes: Routes, homes: Int32s, pending: Int32s, bounds: Int64s, dealt: Ids) -> None:
     """A counting sort by shard. `bounds` starts as zeros, and ends with where each shard starts."""
-    homes, pending, waiting = scratch[0], scratch[1], 0
+    (root, lows, targets, _), waiting = routes, 0
     for row in range(len(windows)):
         homes[row], pending[np.uint64(waiting)] = root[np.uint64(windows[row, 0])], row
         waiting += homes[row] < 0
@@ -161,10 +165,10 @@ def _scatter(
         turns, waiting = waiting, 0
         for turn in range(turns):
             at, low, left = np.uint64(pending[turn]), 0, len(lows)
-            key = ~homes[at] << 32 | windows[at, column]
-            while left > 1:
-                low += left >> 1 & lows[np.uint64(low + (left >> 1))] - key - 1 >> 63
-                left -= left >> 1
+            key = (~homes[at] << 32) | windows[at, column]
+            while left > 1:  # a binary search, which adds where it would branch
+                half = left // 2
+                low, left = low + half * (lows[np.uint64(low + half)] <= key), left - half
             homes[at], pending[np.uint64(waiting)] = targets[np.uint64(low)], at
             waiting += homes[at] < 0
     for row in range(len(windows)):
@@ -180,8 +184,9 @@ def _scatter(
             dealt[at, column] = windows[row, column]
 
 
-def _deal(routes: Routes, store: Store, batch: WindowBatch) -> tuple[Stored, Array]:
+def _deal(routes: Routes, store: Store, batch: WindowBatch) -> tuple[Stored, Int64s]:
     windows = batch.windows()
     dealt, bounds = np.empty_like(windows), np.zeros(routes.shards + 2, np.int64)
-    _scatter(windows, *routes[:3], np.empty((2, len(windows) + 1), np.int32), bounds, dealt)
+    homes, pending = np.empty((2, len(windows) + 1), np.int32)
+    _scatter(windows, routes, homes, pending, bounds, dealt)
     return store.keep(dealt), bounds

@@ -1,0 +1,1 @@
+"""The smoothers that are a formula, one to a file."""
