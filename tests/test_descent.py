@@ -161,7 +161,7 @@ def test_a_slow_run_stops_at_the_cap(run):
 
 
 def test_a_stalled_run_names_a_rate_that_works(run):
-    assert run.again(lr=1e-9).warnings() == ["At rate 1e-09 the loss stalled far above its floor. Use --lr 0.1."]
+    assert run.again(lr=1e-9).warnings() == ["At rate 1e-09 the loss stalled far above its floor. Use `lr=0.1`."]
 
 
 @pytest.mark.parametrize("changes", [{}, {"init_scale": 1}, {"weight_decay": 0.01}])
@@ -169,7 +169,7 @@ def test_plain_descent_finds_a_large_steady_rate(run, changes):
     steady = run.again(optimizer="gd", steps=300, **changes)
     assert steady.rises == 0
     bold = steady.again(lr=1.5 * steady.lr)
-    assert bold.rises > 0 and f"--lr {steady.lr:g}" in bold.warnings()[-1]
+    assert bold.rises > 0 and f"`lr={steady.lr:g}`" in bold.warnings()[-1]
 
 
 @pytest.mark.parametrize(

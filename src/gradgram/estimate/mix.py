@@ -25,7 +25,6 @@ from gradgram.runtime.files import PathLike
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
-from gradgram.table.lookup import score_ngrams
 from gradgram.table.table import Draft, Table
 from gradgram.text.corpus import Corpus, Source, read_like
 from gradgram.text.vocabulary import Vocabulary
@@ -53,7 +52,7 @@ class _Part:
     def probabilities(self, ngrams: Array) -> Array:
         ids = self.context[ngrams[:, -self.table.order :]]
         ids[:, -1] = self.word[ngrams[:, -1]]
-        return np.asarray(np.exp(score_ngrams(self.table, ids)[0] * math.log(10)))
+        return np.asarray(np.exp(self.table.score_ngrams(ids)[0] * math.log(10)))
 
     def listed(self, store: Store, slots: walk.Slots) -> Stored:
         """Some of the n-grams that it lists."""

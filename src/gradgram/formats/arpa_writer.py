@@ -15,7 +15,6 @@ from gradgram.runtime.kernels import copy_bytes, inline, kernel, load8, prefetch
 from gradgram.runtime.progress import track
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
-from gradgram.table.lookup import backoffs, score_ngrams
 from gradgram.table.table import Table
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS, Spans
@@ -102,7 +101,7 @@ def _records(spelled: Spans) -> Array:
 
 def _format(table: Table, records: Array, spelled: Spans, batch: walk.Slots | tuple[Array, Array]) -> Array:
     ids, logs = batch.ngrams(table) if isinstance(batch, walk.Slots) else batch
-    weights = backoffs(table, ids) if ids.shape[1] < max(table.order, 2) else np.empty(0, np.float32)
+    weights = table.backoffs(ids) if ids.shape[1] < max(table.order, 2) else np.empty(0, np.float32)
     out = np.empty((len(ids) + 1) * (_line_bytes(ids.shape[1]) + 8), np.uint8)
     while (size := _lines(ids, logs, weights, records, spelled, out)) < 0:
         out = np.empty(2 * len(out), np.uint8)
@@ -127,8 +126,8 @@ def _unlisted(table: Table) -> list[tuple[Array, Array]]:
         yield from (found[order][0][:, 1:], found[order][0][:, :-1])
 
     for order in range(table.order - 1, 1, -1):
-        missing = _distinct(np.concatenate([ids[score_ngrams(table, ids)[1] < order] for ids in wanted(order)]))
-        found[order - 1] = missing, score_ngrams(table, missing)[0].astype(np.float32)
+        missing = _distinct(np.concatenate([ids[table.score_ngrams(ids)[1] < order] for ids in wanted(order)]))
+        found[order - 1] = missing, table.score_ngrams(missing)[0].astype(np.float32)
     return found
 
 

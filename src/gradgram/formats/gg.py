@@ -14,6 +14,7 @@ from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike, replacing
 from gradgram.table.cells import SLACK
+from gradgram.table.hashed import Hashed
 from gradgram.table.table import Table
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
@@ -46,7 +47,7 @@ def _header(table: Table, cells: int, checksum: xxhash.xxh3_64) -> bytes:
 def write(table: Table, path: PathLike, pieces: Iterable[Array] | None = None) -> None:
     """`pieces` are the cells of a table that is still being built. The header comes last, once it is known."""
     vocabulary, checksum = table.vocabulary, xxhash.xxh3_64()
-    widest = Table(table.tokenizer, vocabulary, [1 << 62] * table.order, table.cells, table.about)
+    widest = Table(table.tokenizer, vocabulary, [1 << 62] * table.order, table.layout, table.about)
     room = len(_header(widest, 1 << 59, checksum.copy())) // 64 * 64 + 120  # so that the arrays start on a cache line
     with replacing(path) as file:
         file.write(bytes(8 + room))
@@ -111,4 +112,5 @@ def _parse(data: Array, path: PathLike, verify: bool) -> Table:
     _expect(2 * len(offsets) <= len(slots) < 1 << 31 and len(text) < 1 << 31 and isinstance(model["about"], dict))
     _expect(1 <= len(ngrams) <= MAX_ORDER and all(type(count) is int and 0 <= count <= len(cells) for count in ngrams))
     tokenizer, vocabulary = Tokenizer.from_settings(model["text"]), Vocabulary(text, offsets, slots)
-    return Table(tokenizer, vocabulary, list(ngrams), cells, model["about"], model["closed"], model["zeros"])
+    layout = Hashed(cells, len(vocabulary), len(ngrams))
+    return Table(tokenizer, vocabulary, list(ngrams), layout, model["about"], model["closed"], model["zeros"])

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.model.score import LN10, Scorer
+from gradgram.model.score import Scorer
 from gradgram.runtime.arrays import Array
-from gradgram.table.lookup import log_probabilities
+from gradgram.table.cells import LN10
 from gradgram.text.sources import Block
 from gradgram.text.vocabulary import STOP, Vocabulary
 
@@ -48,7 +48,7 @@ def explain(scorer: Scorer, blocks: Iterable[Block]) -> Iterator[Columns]:
         tokens = scorer.running_tokens(piece)
         distinct, name, _ = Vocabulary.intern(tokens, expected=1 << 15)
         ids, first = scorer.after(before, scorer.ids(tokens))
-        logs, orders = log_probabilities(scorer.table, ids, first)
+        logs, orders = scorer.table.score(ids, first)
         if np.isnan(logs).any():
             raise DamagedModelError
         predicted = ids[first:] != scorer.opener

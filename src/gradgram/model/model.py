@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from gradgram.errors import GradgramError
 from gradgram.formats import files
+from gradgram.model.context import Context, ContextReader
 from gradgram.model.explain import Columns, Token, explain
-from gradgram.model.predict import Context, Prediction, Predictor
+from gradgram.model.predict import Prediction, Predictor
 from gradgram.model.records import scored_records
 from gradgram.model.score import Score, Scorer
 from gradgram.options.declare import require, take
@@ -38,7 +39,8 @@ class Model:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._scorer = Scorer(table)
-        self._predictor = Predictor(self._scorer)
+        self._predictor = Predictor(table)
+        self._context = ContextReader(table.tokenizer, table.vocabulary)
 
     @property
     def order(self) -> int:
@@ -51,7 +53,7 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         text = {name: value for name, value in self.table.tokenizer.settings().items() if name != "definition"}
-        size = {"vocabulary": len(self.vocabulary), "ngrams": self.table.ngrams, "bytes": self.table.cells.nbytes}
+        size = {"vocabulary": len(self.vocabulary), "ngrams": self.table.ngrams, "bytes": self.table.layout.nbytes}
         return {"order": self.order, **size, "text": text, "about": self.table.about}
 
     def _repr_html_(self) -> str | None:
@@ -78,7 +80,7 @@ class Model:
 
     def score(self, text: Text, *, threads: int | None = None) -> Score:
         """One pooled score for a string, many strings, a `Corpus`, or the files at some `Path`s."""
-        if isinstance(text, str) and len(text) < sources.BLOCK and not self.table.tokenizer.subwords:
+        if isinstance(text, str) and len(text) < sources.BLOCK:
             return self._scorer.short(text)
         if isinstance(text, Corpus) and not self.table.tokenizer.splits_like(text.tokenizer):
             raise GradgramError("This corpus was read by other rules than the model's. Give its Path instead.")
@@ -113,18 +115,18 @@ class Model:
 
     def distribution(self, context: Context = "") -> Array:
         """The probability of each token of `vocabulary` after the start of a sequence, as text, tokens or ids."""
-        return self._predictor.distribution(self._predictor.ids(context))
+        return self.table.layout.row(self._context.ids(context))
 
     def predict(self, context: Context = "", top: int = 5) -> list[Prediction]:
         """The likeliest next tokens, best first; every token if `top` is 0."""
         require(top >= 0, "top", top, "0 or more")
-        return self._predictor.likeliest(self._predictor.ids(context), top)
+        return self._predictor.likeliest(self._context.ids(context), top)
 
     @cached_property
     def _sampler(self) -> "Sampler":
         from gradgram.model.sample import Sampler  # scoring starts sooner without it
 
-        return Sampler(self._scorer, self._predictor)
+        return Sampler(self._scorer, self._context)
 
     def sample(self, n: int = 1, *, unlike: Files | None = None, **options: Any) -> list[str]:
         """`n` texts, each starting with the prompt, and none a copy of a line or a long run in the files `unlike`.

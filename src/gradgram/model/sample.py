@@ -8,17 +8,18 @@ from itertools import count
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.model.draw import BUSY, DRAWN, FAILED, LANE_FIELDS, LANES, SAMPLE, TOKEN, USED, WRITTEN, Limits, extend
-from gradgram.model.predict import Predictor
-from gradgram.model.rows import empty_sums
-from gradgram.model.score import LN10, Scorer
+from gradgram.model.context import ContextReader
+from gradgram.model.score import Scorer
 from gradgram.model.unlike import Source
 from gradgram.options.sampling import Sampling
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import stable_order
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
+from gradgram.table.cells import LN10
+from gradgram.table.draw import BUSY, DRAWN, FAILED, LANE_FIELDS, LANES, SAMPLE, TOKEN, USED, WRITTEN, Limits, extend
 from gradgram.table.lookup import scratch_for
+from gradgram.table.sums import empty_sums
 from gradgram.text.join import Joiner
 from gradgram.text.sources import Files
 from gradgram.text.vocabulary import UNKNOWN
@@ -34,7 +35,7 @@ class _Job:
     def __init__(self, sampler: "Sampler", options: Sampling) -> None:
         self._sampler, self._options, self._table = sampler, options, sampler.scorer.table
         self._vocabulary = vocabulary = self._table.vocabulary
-        self.prompt = sampler.predictor.ids(options.prompt)
+        self.prompt = sampler.context.ids(options.prompt)
         self._unknown = vocabulary.find(UNKNOWN)
         stream = self._table.tokenizer.options.stream
         self._longest = options.length or max(100 if stream else 1000, options.min_length)
@@ -48,7 +49,7 @@ class _Job:
     def _choices_after(self, context: bytes, may_stop: bool) -> tuple[Array, Array]:
         """The tokens that the controls leave, and their running sum."""
         options = self._options
-        weights = self._sampler.predictor.distribution(np.frombuffer(context, np.int32).copy())
+        weights = self._table.layout.row(np.frombuffer(context, np.int32).copy())
         banned = [self._unknown, -1 if may_stop else self._vocabulary.stop]
         weights[[token for token in banned if 0 <= token < len(weights)]] = 0
         if not 0 < weights.max() < np.inf:
@@ -131,8 +132,8 @@ def _nucleus(weights: Array, share: float) -> Array:
 
 
 class Sampler:
-    def __init__(self, scorer: Scorer, predictor: Predictor) -> None:
-        self.scorer, self.predictor = scorer, predictor
+    def __init__(self, scorer: Scorer, context: ContextReader) -> None:
+        self.scorer, self.context = scorer, context
         self.joiner = Joiner(scorer.tokenizer, scorer.vocabulary)
         self._local = threading.local()
 

@@ -13,15 +13,15 @@ from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import allocating_kernel, kernel
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.lookup import BLOCK, PATH, log_probabilities, score_ids
+from gradgram.table.cells import LN10
+from gradgram.table.hashed import Hashed
+from gradgram.table.lookup import BLOCK, PATH, score_ids
 from gradgram.table.table import Table
 from gradgram.text.corpus import Corpus
 from gradgram.text.runs import Hashes
 from gradgram.text.sources import Block
 from gradgram.text.spans import TAIL, Spans, character_kinds, split
 from gradgram.text.vocabulary import look_up
-
-LN10 = math.log(10)
 
 
 def _exp(loss: float | None) -> float | None:
@@ -122,6 +122,11 @@ def _score_text(
     return counts[0, 0], counts[1, 0], None, counts[3, 0], surprises[0, 0], surprises[1, 0]
 
 
+def _pooled(counts: Array, surprises: Array) -> Score:
+    tokens, unknown, _, size = counts.ravel().tolist()
+    return Score(tokens, unknown, None, size, *surprises.ravel().tolist())
+
+
 class Scorer:
     """It changes nothing once it is made, so threads can share it."""
 
@@ -130,6 +135,7 @@ class Scorer:
         self.unknown = self.tokenizer.unknown(self.vocabulary)
         stream = self.tokenizer.options.stream
         self.context_only = table.order - 1 if stream else 0  # a stream's first tokens
+        self._fused = isinstance(table.layout, Hashed) and not self.tokenizer.subwords  # one kernel can do it all
         self.opener = self.vocabulary.padding if stream else self.vocabulary.start
 
     @cached_property
@@ -143,7 +149,7 @@ class Scorer:
         return ids
 
     def _sums(self, ids: Array, first: int, ends: Array) -> tuple[Array, Array]:
-        logs, _ = log_probabilities(self.table, ids, first)
+        logs, _ = self.table.score(ids, first)
         counts, surprises = np.zeros((4, len(ends)), np.int64), np.empty((2, len(ends)))
         add_up(ids[first:], logs, ends, self.opener, self.unknown, self.widths, counts, surprises)
         return counts, surprises
@@ -190,8 +196,7 @@ class Scorer:
         counts, surprises = np.zeros((4, 1), np.int64), np.zeros((2, 1))
         for more in work.local_map(self._total, self._in_context(chunks), "Scoring"):
             counts, surprises = counts + more[0], surprises + more[1]
-        tokens, unknown, _, size = counts.ravel().tolist()
-        return Score(tokens, unknown, None, size, *surprises.ravel().tolist())
+        return _pooled(counts, surprises)
 
     @cached_property
     def _arguments(self) -> tuple[tuple[Array, Array, Array], Array, Array, Array]:
@@ -200,7 +205,10 @@ class Scorer:
         return vocabulary.arrays, self.table.cells, self.widths, np.array([*settings, self.context_only])
 
     def short(self, text: str) -> Score:
-        """The pooled score of a text that is not worth a thread. It does not serve subwords."""
+        """The pooled score of a text that is not worth a thread."""
         text = self.tokenizer.clean(text.replace("\0", " "))
+        if not self._fused:
+            ids = self.ids(self.tokenizer.split(text, self.tokenizer.markers)[0])
+            return _pooled(*self._total((ids, min(self.context_only, len(ids)))))
         data, kinds = (text + TAIL).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
         return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))

@@ -8,11 +8,11 @@ import numpy as np
 
 from gradgram.errors import GradgramError
 from gradgram.model.model import Model
-from gradgram.model.score import LN10, Scorer
+from gradgram.model.score import Scorer
 from gradgram.options.resources import Resources
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.workspace import Workspace
-from gradgram.table.lookup import log_probabilities
+from gradgram.table.cells import LN10
 from gradgram.text import sources
 from gradgram.text.sources import Block
 from gradgram.text.vocabulary import START, STOP, UNKNOWN, Vocabulary
@@ -43,7 +43,7 @@ def first_ids(model: Model, blocks: Iterable[Block]) -> Array:
 
 def words(model: Model, ids: Array) -> list[Word]:
     """Each token of some running text, as a model finds it."""
-    logs, orders = log_probabilities(model.table, np.array(ids))
+    logs, orders = model.table.score(np.array(ids))
     stream, found, context = model.table.tokenizer.options.stream, [], Tokens()
     for at, token in enumerate(spelled(model.vocabulary, ids.tolist())):
         if ids[at] == model.vocabulary.start:

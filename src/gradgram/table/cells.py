@@ -14,6 +14,7 @@ hash table that is filled in token order, so either search stops at the first to
 a slot for every token is indexed directly. A file's cells are not trusted: every step here checks its bounds.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from gradgram.errors import DamagedModelError
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import first_at_least, inline, scramble
 
+LN10 = math.log(10)  # cells hold log10, as ARPA does
 TOKEN_SHIFT = 38
 PAYLOAD = (1 << TOKEN_SHIFT) - 1
 EMPTY = (1 << 63) - 1

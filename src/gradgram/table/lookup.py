@@ -6,7 +6,6 @@ from gradgram.errors import DamagedModelError
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import inline, kernel, prefetch
 from gradgram.table.cells import find, follow, home, root, slot_counts, value
-from gradgram.table.table import Table
 
 BLOCK = 256
 # Where each part of the scratch array starts. A block's positions are its lanes, and those still at work take turns.
@@ -106,26 +105,9 @@ def scratch_for(order: int) -> Array:
     return np.empty(PATH + order * BLOCK, np.int64)
 
 
-def log_probabilities(table: Table, ids: Array, first: int = 0) -> tuple[Array, Array]:
-    """For each id from `first` on: its log10 probability after those before it, and the order that matched."""
-    logs, orders = np.empty(max(len(ids) - first, 0)), np.empty(max(len(ids) - first, 0), np.uint8)
-    score_ids(table.cells, len(table.vocabulary), ids, first, 1, scratch_for(table.order), logs, orders)
-    return logs, orders
-
-
-def score_ngrams(table: Table, ngrams: Array) -> tuple[Array, Array]:
-    """The same for the last id of each row of `ngrams`, after the others in that row."""
-    count, length = ngrams.shape
-    logs, orders, ids = np.empty(count), np.empty(count, np.uint8), np.array(ngrams, np.int32).ravel()
-    scratch = scratch_for(min(length, table.order))
-    score_ids(table.cells, len(table.vocabulary), ids, length - 1, length, scratch, logs, orders)
-    return logs, orders
-
-
-def backoffs(table: Table, contexts: Array) -> Array:
-    """The log10 back-off weight of each row of `contexts`, which are in reading order; 0 for one that is not listed."""
+def backoffs(cells: Array, size: int, contexts: Array) -> Array:
     count, length = contexts.shape
     ids, logs = np.zeros((count, length + 1), np.int32), np.empty(count, np.float32)
     ids[:, :length] = contexts
-    _backoffs(table.cells, len(table.vocabulary), ids.ravel(), length, scratch_for(length + 1), logs)
+    _backoffs(cells, size, ids.ravel(), length, scratch_for(length + 1), logs)
     return logs

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gradgram.runtime.arrays import Int64s
-from gradgram.runtime.kernels import frozen
+from gradgram.runtime.arrays import Array, Bytes, Float32s, Float64s, Ids, Int64s
 from gradgram.runtime.workspace import Workspace
+from gradgram.table import lookup
+from gradgram.table.hashed import Hashed
+from gradgram.table.layout import Layout
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import Vocabulary
 
@@ -19,22 +21,36 @@ class Table:
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     ngrams: list[int]  # how many are listed at each order
-    cells: Int64s
+    layout: Layout
     about: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON
     closed: bool = False  # known to list every prefix and suffix of its n-grams, as an ARPA file must
     zeros: bool = False  # some probability or weight may be exactly 0
 
-    def __post_init__(self) -> None:
-        frozen(self.cells)
-
     @classmethod
     def empty(cls, tokenizer: Tokenizer, vocabulary: Vocabulary, order: int, **facts: Any) -> Self:
         """The table of a `Draft`. `facts` are its `about`, `closed` and `zeros`."""
-        return cls(tokenizer, vocabulary, [0] * order, np.empty(0, np.int64), **facts)
+        return cls(tokenizer, vocabulary, [0] * order, Hashed(np.empty(0, np.int64), len(vocabulary), order), **facts)
 
     @property
     def order(self) -> int:
         return len(self.ngrams)
+
+    @property
+    def cells(self) -> Int64s:
+        return self.layout.cells
+
+    def score(self, ids: Ids, first: int = 0) -> tuple[Float64s, Bytes]:
+        """For each id from `first` on: its log10 probability after those before it, and the order that matched."""
+        return self.layout.score(ids, first, 1, self.order)
+
+    def score_ngrams(self, ngrams: Array) -> tuple[Float64s, Bytes]:
+        """The same for the last id of each row of `ngrams`, after the others in that row."""
+        length = ngrams.shape[1]
+        return self.layout.score(np.array(ngrams, np.int32).ravel(), length - 1, length, min(length, self.order))
+
+    def backoffs(self, contexts: Array) -> Float32s:
+        """The log10 back-off weight of each row of `contexts`; 0 for one that is not listed."""
+        return lookup.backoffs(self.cells, len(self.vocabulary), contexts)
 
 
 class Draft(NamedTuple):
@@ -45,7 +61,8 @@ class Draft(NamedTuple):
     entries: int  # about how many n-grams they hold
 
     def finished(self, work: Workspace) -> Table:
-        return replace(self.table, cells=_collect(self.pieces, self.entries, work))
+        cells = _collect(self.pieces, self.entries, work)
+        return replace(self.table, layout=Hashed(cells, len(self.table.vocabulary), self.table.order))
 
 
 def _collect(pieces: Iterable[Int64s], entries: int, work: Workspace) -> Int64s:

@@ -21,9 +21,8 @@ from gradgram.estimate.descent.steps import (
     rises,
 )
 from gradgram.estimate.descent.table import learned_table
+from gradgram.model.context import Context, ContextReader
 from gradgram.model.model import Model
-from gradgram.model.predict import Context, Predictor
-from gradgram.model.score import Scorer
 from gradgram.options.estimating import MAX_ORDER, Descent
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.notebook import as_html
@@ -208,9 +207,9 @@ class Run:
         return list(zip(names, totals[chosen].tolist(), strict=True))
 
     @cached_property
-    def _reader(self) -> Predictor:
+    def _reader(self) -> ContextReader:
         """It reads a context as the model would, even where a run that diverged has no model."""
-        return Predictor(Scorer(self.experiment.counted("add-k", 1).table))
+        return ContextReader(self.experiment.training.tokenizer, self.vocabulary)
 
     def _window(self, context: Context) -> Array:
         ids, order = self._reader.ids(context), self.options.order

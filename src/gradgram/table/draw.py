@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.model.rows import aim, guided, pick, raised, weigh
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.kernels import inline, kernel, prefetch
 from gradgram.table.cells import home, in_row, tables
 from gradgram.table.lookup import BLOCK, DEPTH, PATH, descend
+from gradgram.table.sums import aim, guided, pick, raised, weigh
 
 LANES = 48
 # What a lane holds: its sample's number, the new tokens so far, the failed draws, and its next token or -1.
