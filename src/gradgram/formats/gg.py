@@ -19,7 +19,7 @@ from gradgram.table.table import Table
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
 
-VERSION = 1
+VERSION = 2
 SMALL = 4 << 20  # a file up to this size is checked whole, and not mapped, whenever it is opened
 _MAX_HEADER = 100_000_000  # safetensors' own limit
 _ARRAYS = {"vocabulary.offsets": "I64", "vocabulary.slots": "I64", "cells": "I64", "vocabulary.text": "U8"}
