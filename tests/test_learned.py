@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import gradgram as gg
 import judges
 from gradgram.counts.counts import Counts
-from gradgram.estimate.learned import exam, fit, held_out
-from gradgram.estimate.learned.evidence import INPUTS
+from gradgram.estimate.learned import fit, held_out, minibatches
+from gradgram.estimate.learned.features import FEATURES
 from gradgram.estimate.learned.network import HIDDEN, Network
 from gradgram.estimate.learned.smoothing import Fitted, Learned
 from gradgram.runtime.workspace import Workspace
@@ -28,7 +28,7 @@ def read(text, **options):
 
 def random_networks(order, seed=0):
     rng = np.random.default_rng(seed)
-    return [Network(rng.normal(0, 0.2, (HIDDEN, INPUTS)), rng.normal(0, 0.1, (2, HIDDEN))) for _ in range(order)]
+    return [Network(rng.normal(0, 0.2, (HIDDEN, FEATURES)), rng.normal(0, 0.1, (2, HIDDEN))) for _ in range(order)]
 
 
 def smoothed(corpus, networks, thresholds=None):
@@ -38,21 +38,23 @@ def smoothed(corpus, networks, thresholds=None):
         return gg.Model(draft.finished(work))
 
 
-def examined(corpus, text, order):
+def gathered(corpus, text, order):
     with Workspace() as work:
-        questions = held_out.tuning(corpus.beside(read(text), work)[1], order)
-        return questions, exam.exam(Counts(corpus, order, work), questions)
+        examples = held_out.tuning(corpus.beside(read(text), work)[1], order)
+        return examples, minibatches.gather(Counts(corpus, order, work), examples)
 
 
 def test_the_gradient_is_that_of_finite_differences():
     corpus, networks = read(prose(0, 200, 60)), random_networks(3)
-    _, (batch,) = examined(corpus, prose(1, 100, 70), 3)
+    _, (minibatch,) = gathered(corpus, prose(1, 100, 70), 3)
 
     def loss():
-        return -np.log(fit.answer(networks, batch, len(corpus.vocabulary))[0][batch.roles == held_out.FIT]).sum()
+        return -np.log(
+            fit.predict(networks, minibatch, len(corpus.vocabulary))[0][minibatch.roles == held_out.FIT]
+        ).sum()
 
     rng, step = np.random.default_rng(1), 1e-7
-    for network, slopes in zip(networks, fit.gradient(networks, batch, len(corpus.vocabulary)), strict=True):
+    for network, slopes in zip(networks, fit.gradient(networks, minibatch, len(corpus.vocabulary)), strict=True):
         for weights, slope in zip(network, slopes, strict=True):
             direction = rng.normal(size=weights.shape)
             weights += step * direction
@@ -61,12 +63,12 @@ def test_the_gradient_is_that_of_finite_differences():
             assert (slope * direction).sum() == pytest.approx((above - loss()) / (2 * step), rel=1e-4)
 
 
-@pytest.mark.parametrize(("sampled", "tolerance"), [(1000, 1e-5), (exam._SAMPLED, 1e-2)])
+@pytest.mark.parametrize(("sampled", "tolerance"), [(1000, 1e-5), (minibatches._SAMPLED, 1e-2)])
 def test_the_fit_sees_the_loss_of_the_finished_model(sampled, tolerance, monkeypatch):
-    monkeypatch.setattr(exam, "_SAMPLED", sampled)
+    monkeypatch.setattr(minibatches, "_SAMPLED", sampled)
     corpus, networks = read(TEXT), random_networks(4)
-    _, batches = examined(corpus, HELD_OUT, 4)
-    seen = np.concatenate([fit.answer(networks, batch, len(corpus.vocabulary))[0] for batch in batches])
+    _, found = gathered(corpus, HELD_OUT, 4)
+    seen = np.concatenate([fit.predict(networks, minibatch, len(corpus.vocabulary))[0] for minibatch in found])
     assert -np.log(seen).mean() == pytest.approx(smoothed(corpus, networks).score(HELD_OUT).loss, abs=tolerance)
 
 
@@ -122,8 +124,8 @@ def test_the_model_does_not_depend_on_threads_or_shards(monkeypatch):
 def test_each_fold_parts_the_text_in_two(unit):
     corpus = read(TEXT + "a b " * 1000, unit=unit)
     with Workspace() as work:
-        for rest, questions in held_out.folds(corpus, 3, work):
-            assert len(rest) + len(questions.roles) == len(corpus) and 0 < len(questions.roles) < len(corpus) / 3
+        for rest, examples in held_out.folds(corpus, 3, work):
+            assert len(rest) + len(examples.roles) == len(corpus) and 0 < len(examples.roles) < len(corpus) / 3
             assert len(rest) == sum(token != "<s>" for token in judges.spelled(rest))
 
 
@@ -136,7 +138,7 @@ def test_a_small_text_keeps_kneser_ney(text, tune, cli, write, tmp_path):
 
 
 def test_a_fit_that_does_not_help_keeps_kneser_ney(cli, write, tmp_path, monkeypatch):
-    def misfit(batches, order, size):
+    def misfit(_, order, size):
         return [network._replace(output=network.output * 10) for network in random_networks(order)]
 
     monkeypatch.setattr("gradgram.estimate.learned.smoothing.fit", misfit)

@@ -1,6 +1,6 @@
-"""Pick the questions that the fit must answer: tokens, with their contexts, that the counts have not seen.
+"""Pick the examples to fit on: tokens, with their contexts, that the counts have not seen.
 
-New text may continue the training text's documents, or bring other topics. So half of the questions come from single
+New text may continue the training text's documents, or bring other topics. So half of the examples come from single
 lines, whose neighbours are counted, and half from whole passages. Some of each are never fitted on, but kept to
 check the fit.
 """
@@ -13,22 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.counts.windows import windows_at
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids, Int32s
 from gradgram.runtime.kernels import inline, kernel, scramble
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 
-FIT, CHECK_LINES, CHECK_PASSAGES = range(3)  # what a question is for
+FIT, CHECK_LINES, CHECK_PASSAGES = range(3)  # what an example is for
 _COUNTED = -1
-_MOST_QUESTIONS = 120_000  # in one fold, which is also no more than a tenth of the text
+_MOST_EXAMPLES = 120_000  # in one fold, which is also no more than a tenth of the text
 _MOST_FOLDS, _RECOUNTED = 5, 5_000_000  # further folds are added while all together count no more tokens than this
 _LINE, _PASSAGE = 256, 1024  # tokens; a longer line, or a stream, is cut into lines of this length
-_CHECKED = 6  # one question in so many
+_CHECKED = 6  # one example in so many
 
 
-class Questions(NamedTuple):
-    windows: Array
-    roles: Array
+class Examples(NamedTuple):
+    windows: Ids
+    roles: Int32s
 
 
 @inline
@@ -38,7 +38,7 @@ def _lot(number: int, salt: int) -> float:
 
 
 @kernel
-def _assign(ids: Array, offset: int, start: int, low: float, high: float, roles: Array) -> None:
+def _assign(ids: Ids, offset: int, start: int, low: float, high: float, roles: Int32s) -> None:
     """Hold out the lines, and the passages, that draw a lot from `low` to `high`."""
     role, line = _COUNTED, -_LINE
     for at in range(len(ids)):
@@ -51,32 +51,32 @@ def _assign(ids: Array, offset: int, start: int, low: float, high: float, roles:
         roles[at] = _COUNTED if ids[at] == start else role
 
 
-def _hold_out(corpus: Corpus, order: int, low: float, high: float) -> Iterator[tuple[Array, Questions]]:
-    """For each chunk: the ids that stay, and the questions that the others make."""
+def _hold_out(corpus: Corpus, order: int, low: float, high: float) -> Iterator[tuple[Ids, Examples]]:
+    """For each chunk: the ids that stay, and the examples that the others make."""
     offset, start = 0, corpus.vocabulary.start
     for chunk in corpus.chunks:
-        ids, roles = chunk[:], np.empty(len(chunk), np.int8)
+        ids, roles = chunk[:], np.empty(len(chunk), np.int32)
         _assign(ids, offset, start, low, high, roles)
         if corpus.tokenizer.options.stream:
             roles[: order - 1] = _COUNTED  # their contexts are in another chunk
         held = np.flatnonzero(roles != _COUNTED)
-        yield ids[roles == _COUNTED], Questions(windows_at(ids, held, order, start), roles[held])
+        yield ids[roles == _COUNTED], Examples(windows_at(ids, held, order, start), roles[held])
         offset += len(ids)
 
 
-def _joined(parts: list[Questions]) -> Questions:
-    return Questions(*map(np.concatenate, zip(*parts, strict=True)))
+def _joined(parts: list[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def plan(corpus: Corpus, tune: Corpus | None = None) -> tuple[int, int]:
-    """How many folds there are, and about how many questions in each."""
+    """How many folds there are, and about how many examples in each."""
     if tune is not None:
-        return 1, min(_MOST_QUESTIONS, len(tune))
-    return min(max(_RECOUNTED // len(corpus), 1), _MOST_FOLDS), min(_MOST_QUESTIONS, len(corpus) // 10)
+        return 1, min(_MOST_EXAMPLES, len(tune))
+    return min(max(_RECOUNTED // len(corpus), 1), _MOST_FOLDS), min(_MOST_EXAMPLES, len(corpus) // 10)
 
 
-def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus, Questions]]:
-    """Cross-validation: the text without one part, and that part's questions."""
+def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus, Examples]]:
+    """Cross-validation: the text without one part, and that part's examples."""
     count, each = plan(corpus)
     width = each / len(corpus) / 2  # for lines, and as much again for passages
     for fold in range(count):
@@ -84,13 +84,14 @@ def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus,
         for ids, part in _hold_out(corpus, order, fold * width, (fold + 1) * width):
             chunks.append(work.store.keep(ids))
             parts.append(part)
-        questions = _joined(parts)
-        counts = corpus.counts - np.bincount(questions.windows[:, -1], minlength=len(corpus.counts))
-        yield replace(corpus, chunks=chunks, counts=counts), questions
+        examples = _joined(parts)
+        counts = corpus.counts - np.bincount(examples.windows[:, -1], minlength=len(corpus.counts))
+        yield replace(corpus, chunks=chunks, counts=counts), examples
 
 
-def tuning(tune: Corpus, order: int) -> Questions:
-    """The questions in a text that is apart from the training text: all of it, or a sample if it is large."""
-    lot = 1 - math.sqrt(1 - min(_MOST_QUESTIONS / len(tune), 1))  # a line has two chances to be drawn
-    windows = _joined([questions for _, questions in _hold_out(tune, order, 0, lot)]).windows
-    return Questions(windows, np.where(np.arange(len(windows)) // _LINE % _CHECKED, FIT, CHECK_LINES))
+def tuning(tune: Corpus, order: int) -> Examples:
+    """The examples in a text that is apart from the training text: all of it, or a sample if it is large."""
+    lot = 1 - math.sqrt(1 - min(_MOST_EXAMPLES / len(tune), 1))  # a line has two chances to be drawn
+    windows = _joined([examples for _, examples in _hold_out(tune, order, 0, lot)]).windows
+    checked = (np.arange(len(windows)) // _LINE) % _CHECKED == 0
+    return Examples(windows, np.where(checked, CHECK_LINES, FIT))
