@@ -264,7 +264,7 @@ def test_the_readmes_picture_can_be_made_again(tmp_path, monkeypatch):
         (lambda run: gg.charts(run, step=-1), "steps 0 to 3000"),
         (lambda run: gg.charts(run, context="unicorn"), "'the'"),
         (lambda run: gg.charts(run.model, step=1), "keeps no steps"),
-        (lambda run: gg.charts("model.gg"), "gg.load"),
+        (lambda run: gg.charts("model.gg"), "Give a Run or a Model"),
     ],
 )
 def test_charts_refuse_what_they_cannot_show(call, message, lesson):

@@ -12,7 +12,7 @@ from gradgram.cli.parameters import (
     json_option,
     report_option,
 )
-from gradgram.lesson.parts import Heading, Parts, Quote, Table
+from gradgram.lesson.parts import Heading, Parts, Quote, TextTable
 
 _WIDTH = 79
 
@@ -27,7 +27,7 @@ def _show(parts: Parts) -> None:
             print()
         if isinstance(part, Heading):
             print(show.emphasised(part.text) + "\n" + "-" * len(part.text))
-        elif isinstance(part, Table):
+        elif isinstance(part, TextTable):
             show.table(*part)
         elif isinstance(part, Quote):
             whole = part.exact or not sys.stdout.isatty()  # in a pipe, a sample stays on one line to be searched for

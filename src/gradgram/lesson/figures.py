@@ -9,6 +9,7 @@ import numpy as np
 
 import gradgram as gg
 from gradgram.lesson import reference, toy
+from gradgram.runtime.arrays import Float64s
 
 Figures = dict[str, Any]
 
@@ -115,7 +116,7 @@ class Lesson:
     def _counted(self, order: int) -> gg.Model:
         return gg.count(self._training, order, smoothing="add-k")
 
-    def _surprises(self, model: gg.Model) -> reference.Array:
+    def _surprises(self, model: gg.Model) -> Float64s:
         """The surprise at each held-out word that has a whole context before it."""
         return np.array([token.surprise for token in model.explain(" ".join(self._held_out))])
 

@@ -15,16 +15,16 @@ class Quote(NamedTuple):
     exact: bool = False  # it is there to be copied, so it is never wrapped
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str  # an l or an r for each column
 
 
-Parts = Iterator[str | Heading | Quote | Table]
+Parts = Iterator[str | Heading | Quote | TextTable]
 
 
-def row_table(rows: dict[str, dict[str, float]], *contexts: str) -> Table:
+def row_table(rows: dict[str, dict[str, float]], *contexts: str) -> TextTable:
     """The words that are worth a mention after each context."""
     likely = ("  ".join(f"{word} {p:.3f}" for word, p in rows[context].items() if p > 0.01) for context in contexts)
-    return Table(("after", "likeliest next"), list(zip(contexts, likely, strict=True)), "ll")
+    return TextTable(("after", "likeliest next"), list(zip(contexts, likely, strict=True)), "ll")

@@ -1,7 +1,7 @@
 """What follows the walk-through: the usual mistakes, exercises and questions with their answers, and what to read."""
 
 from gradgram.lesson.figures import Figures
-from gradgram.lesson.parts import Heading, Parts, Quote, Table, row_table
+from gradgram.lesson.parts import Heading, Parts, Quote, TextTable, row_table
 
 
 def _mistakes(figures: Figures) -> Parts:
@@ -51,7 +51,7 @@ def _exercises(figures: Figures) -> Parts:
     yield f"Answer: no. The held-out loss rises from {last['valid_loss']:.3f} to {decayed['valid_loss']:.3f}."
     yield "Exercise 5. What share of sampled sentences obey the grammar?"
     examples = [("yes" if example["grammatical"] else "no", example["text"]) for example in grammar["examples"]]
-    yield Table(("obeys", "sentence"), examples, "ll")
+    yield TextTable(("obeys", "sentence"), examples, "ll")
     yield (
         f"Answer: {sum(example['grammatical'] for example in grammar['examples'])} of these {len(examples)}, and "
         f"{grammar['share']:.2f} of {grammar['sentences']:,}. The model has to start with a subject, which it does "

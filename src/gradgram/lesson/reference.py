@@ -3,21 +3,18 @@
 `x` holds each pair's context, as the number of a row of `W`, and `y` holds the token that came next.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from gradgram.runtime.arrays import Float64s, Int64s
 
 
-def softmax(logits: Array) -> Array:
+def softmax(logits: Float64s) -> Float64s:
     exps = np.exp(logits - logits.max(axis=1, keepdims=True))  # the shift changes nothing, and stops overflow
-    probabilities: Array = exps / exps.sum(axis=1, keepdims=True)
+    probabilities: Float64s = exps / exps.sum(axis=1, keepdims=True)
     return probabilities
 
 
-def loss_and_gradient(W: Array, x: Array, y: Array) -> tuple[float, Array]:
+def loss_and_gradient(W: Float64s, x: Int64s, y: Int64s) -> tuple[float, Float64s]:
     n = len(x)
     p = softmax(W[x])  # (n, V): looking up row x is the same as a one-hot vector times W
     loss = -np.log(p[np.arange(n), y]).mean()  # the mean surprise at what really came next
@@ -29,7 +26,7 @@ def loss_and_gradient(W: Array, x: Array, y: Array) -> tuple[float, Array]:
 
 
 def descend(
-    W: Array, x: Array, y: Array, steps: int, lr: float, weight_decay: float = 0, adam: bool = False
+    W: Float64s, x: Int64s, y: Int64s, steps: int, lr: float, weight_decay: float = 0, adam: bool = False
 ) -> list[float]:
     """Train `W` in place. Returns the loss after 0, 1, ... `steps` updates."""
     loss, dW = loss_and_gradient(W, x, y)

@@ -1,7 +1,7 @@
 """The walk-through, from the corpus to the knobs of training. Every result in it comes from `figures`."""
 
 from gradgram.lesson.figures import DESCENT, Figures
-from gradgram.lesson.parts import Heading, Parts, Quote, Table, row_table
+from gradgram.lesson.parts import Heading, Parts, Quote, TextTable, row_table
 
 
 def _corpus(figures: Figures) -> Parts:
@@ -47,7 +47,7 @@ def _loss(figures: Figures) -> Parts:
         (f"{row['probability']:.2f}", f"{row['push']:.2f}", f"{row['surprise']:.3f}", "#" * round(8 * row["surprise"]))
         for row in figures["surprise"]
     ]
-    yield Table(("probability", "push", "surprise", ""), rows, "rrrl")
+    yield TextTable(("probability", "push", "surprise", ""), rows, "rrrl")
     yield (
         f"The loss is the mean surprise over all pairs. W starts as random numbers of scale {DESCENT['init_scale']}, "
         f"so every row is nearly even, and the loss starts at {figures['history'][0]['train_loss']:.3f}. That is close "
@@ -87,7 +87,7 @@ def _training(figures: Figures) -> Parts:
         )
         for row in figures["history"]
     ]
-    yield Table(("step", "training", "held out", ""), rows, "rrrl")
+    yield TextTable(("step", "training", "held out", ""), rows, "rrrl")
     yield "The loss falls fast and then crawls. The held-out loss keeps pace with it, so the table is not memorising."
 
 
@@ -133,7 +133,7 @@ def _knobs(figures: Figures) -> Parts:
     *_, usual, bold, wild = rates
     yield Heading("8. The learning rate and weight decay")
     rows = [(f"{run['lr']:g}", f"{run['valid_loss']:.3f}", str(run["rises"])) for run in rates]
-    yield Table(("rate", f"held out at step {usual['step']}", "steps where the training loss rose"), rows, "rrr")
+    yield TextTable(("rate", f"held out at step {usual['step']}", "steps where the training loss rose"), rows, "rrr")
     yield (
         f"A small rate is only slow. Rate {bold['lr']} ends lower than rate {usual['lr']}, but it overshoots: its "
         f"training loss rises on {bold['rises']} of the {bold['step']} steps. Rate {wild['lr']} never settles. "
@@ -146,7 +146,7 @@ def _knobs(figures: Figures) -> Parts:
         "to do with it: twice the text would have the same shares."
     )
     doses = [(f"{run['weight_decay']:g}", f"{run['valid_loss']:.3f}") for run in decays]
-    yield Table(("weight decay", f"held out at step {decays[0]['step']:,}"), doses, "rr")
+    yield TextTable(("weight decay", f"held out at step {decays[0]['step']:,}"), doses, "rr")
     yield (
         "Weight decay pulls every logit toward 0, and so every row toward an even guess. That is a cure for "
         "overfitting. This table does not overfit, so every dose tried makes the held-out loss worse."

@@ -14,14 +14,14 @@ from gradgram.model.model import Model
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.report import passages, rows, trials
 from gradgram.report.passages import Tokens, Word
-from gradgram.report.rows import Rows
+from gradgram.report.rows import ShownRows
 from gradgram.report.trials import Orders, Trials
 from gradgram.runtime.files import PathLike
 
 _READ = 10_000  # tokens of held-out text that are looked at one by one
 
 
-class Reading(NamedTuple):
+class ScoredText(NamedTuple):
     """One model's way through the held-out text."""
 
     passage: list[Word]  # its start
@@ -39,8 +39,6 @@ class Findings:
         valid: PathLike | None = None,
         step: int | None = None,
     ) -> None:
-        if not isinstance(subject, Run | Model):
-            raise GradgramError(f"A {type(subject).__name__} has no charts. Give a run, or a model from gg.load.")
         self.run = run = subject if isinstance(subject, Run) else None
         if run and valid is not None:
             raise GradgramError("A run has its own held-out text. Give valid to train, or report on run.model.")
@@ -58,7 +56,7 @@ class Findings:
         return None if self._subject.diverged else self._subject.model
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> ShownRows:
         subject = self._subject
         return rows.of_run(subject, self._step) if isinstance(subject, Run) else rows.of_model(subject)
 
@@ -82,7 +80,7 @@ class Findings:
         return None if too_short else experiment.counted("add-k", self.order + 1)
 
     @cached_property
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[ScoredText]:
         """The model's, and then that of the longer count table if there is one."""
         model, run = self.model, self.run
         if model and run and (held_out := run.experiment.held_out):
@@ -98,7 +96,7 @@ class Findings:
         else:
             return []
         read = [(passages.words(rival, ids[:_READ]), loss) for rival, loss in rivals]
-        return [Reading(passage, passages.excerpt(model, passage), loss) for passage, loss in read]
+        return [ScoredText(passage, passages.excerpt(model, passage), loss) for passage, loss in read]
 
     @property
     def gains(self) -> list[Tokens]:

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Float64s
 
 Chart = alt.Chart | alt.LayerChart
 
@@ -28,7 +28,7 @@ def plot(records: list[dict[str, Any]]) -> alt.Chart:
     return alt.Chart({"values": records})
 
 
-def cells(steps: list[int], only: str, **fields: Array) -> alt.Chart:
+def cells(steps: list[int], only: str, **fields: Float64s) -> alt.Chart:
     """A record for each cell of some arrays of (steps, rows, columns), of the rows for which `only` holds.
 
     A row travels as one list, which is a sixth of the size, and is spread out in the browser.

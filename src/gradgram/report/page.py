@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradgram.errors import GradgramError, extra
 from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
+from gradgram.options.checked import checked
 from gradgram.report import rows
 from gradgram.report.findings import Findings
 from gradgram.runtime.files import PathLike, check_writable, replacing
@@ -28,6 +29,7 @@ def require(path: PathLike | None = None) -> None:
         extra(module, "report")
 
 
+@checked
 def charts(
     subject: Run | Model, *, step: int | None = None, context: str | None = None, compared: Sequence[Run] = ()
 ) -> "dict[str, Chart]":
@@ -87,6 +89,7 @@ def _readouts(found: Findings) -> dict[str, Any]:
     return {"steps": by_step, "rows": by_row, "learned": learned}
 
 
+@checked
 def write_page(
     subject: Run | Model,
     path: PathLike,

@@ -10,7 +10,7 @@ from gradgram.errors import GradgramError
 from gradgram.model.model import Model
 from gradgram.model.score import Scorer
 from gradgram.options.resources import Resources
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import LN10
 from gradgram.text import sources
@@ -34,14 +34,14 @@ def spelled(vocabulary: Vocabulary, ids: Iterable[int]) -> Tokens:
     return tuple(vocabulary[at] if at < size else START if at == vocabulary.start else UNKNOWN for at in ids)
 
 
-def first_ids(model: Model, blocks: Iterable[Block]) -> Array:
+def first_ids(model: Model, blocks: Iterable[Block]) -> Ids:
     """The start of a text, read by a model's rules."""
     with Workspace(Resources(threads=1)) as work:
         chunks = Scorer(model.table).running_ids(blocks, work)
         return next((ids for ids in chunks if len(ids)), np.empty(0, np.int32))
 
 
-def words(model: Model, ids: Array) -> list[Word]:
+def words(model: Model, ids: Ids) -> list[Word]:
     """Each token of some running text, as a model finds it."""
     logs, orders = model.table.score(np.array(ids))
     stream, found, context = model.table.tokenizer.options.stream, [], Tokens()

@@ -11,7 +11,7 @@ from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
 from gradgram.report import passages
 from gradgram.report.passages import Tokens
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Float64s, Ids, Int64s
 from gradgram.text import sources, visible
 from gradgram.text.vocabulary import START, Vocabulary
 
@@ -25,13 +25,13 @@ class Grid(NamedTuple):
     """Some columns of the rows. Where they are not the whole vocabulary, the last one adds up the rest."""
 
     names: list[list[str]]  # (rows, columns)
-    learned: Array  # (steps, rows, columns)
-    counted: Array | None = None  # (rows, columns)
-    gradient: Array | None = None  # (steps, rows, columns)
+    learned: Float64s  # (steps, rows, columns)
+    counted: Float64s | None = None  # (rows, columns)
+    gradient: Float64s | None = None  # (steps, rows, columns)
 
 
 @dataclass(frozen=True)
-class Rows:
+class ShownRows:
     steps: list[int]
     contexts: list[Tokens]
     seen: list[int]  # how often each context occurs
@@ -52,24 +52,28 @@ def _fitting(size: int) -> int:
     return size if size <= _WHOLE else _CUT
 
 
-def _commonest(counts: Array) -> Array:
+def _commonest(counts: Int64s) -> Int64s:
     return np.argsort(-counts, kind="stable")[: _fitting(len(counts))]
 
 
-def _likeliest(model: Model, contexts: list[Tokens]) -> Array:
+def _likeliest(model: Model, contexts: list[Tokens]) -> Ids:
     """Each context's likeliest ids. `predict` is quick for a few of them, however large the vocabulary."""
     rows = ([token for token, _ in model.predict(context, _LIKELY)] for context in contexts)
     return np.array([model.vocabulary.ids(tokens) for tokens in rows])
 
 
 def _grid(
-    vocabulary: Vocabulary, ids: Array, learned: Array, counted: Array | None = None, gradient: Array | None = None
+    vocabulary: Vocabulary,
+    ids: Ids | Int64s,
+    learned: Float64s,
+    counted: Float64s | None = None,
+    gradient: Float64s | None = None,
 ) -> Grid:
     names = [[visible.token(vocabulary[at]) for at in row] for row in ids.tolist()]
     if ids.shape[1] == len(vocabulary):
         return Grid(names, learned, counted, gradient)
 
-    def with_rest(values: Array, whole: float) -> Array:
+    def with_rest(values: Float64s, whole: float) -> Float64s:
         rest = whole - values.sum(axis=-1, keepdims=True)
         return np.concatenate([values, np.maximum(rest, 0) if whole else rest], axis=-1)
 
@@ -87,7 +91,7 @@ def spaced_steps(last: int, n: int) -> list[int]:
     return sorted({0, last} | {step for step in rounded if step < last})
 
 
-def of_run(run: Run, also: int | None = None) -> Rows:
+def of_run(run: Run, also: int | None = None) -> ShownRows:
     """`also` is a step to record besides the usual ones."""
     last = max(len(run.history) - 1 - (run.stopped == "overflow"), 0)  # there is nothing to draw once it overflows
     steps = sorted({*spaced_steps(last, _FRAMES), also or 0})
@@ -99,10 +103,10 @@ def of_run(run: Run, also: int | None = None) -> Rows:
     figures = replay.probabilities, replay.counts / np.array(seen)[:, None], replay.gradient
     left, right = zip(*(np.split(values, [common.shape[1]], axis=-1) for values in figures), strict=True)
     grids = _grid(run.vocabulary, common, *left), _grid(run.vocabulary, likely, *right)
-    return Rows(steps, contexts, seen, run.pairs, *grids)
+    return ShownRows(steps, contexts, seen, run.pairs, *grids)
 
 
-def of_model(model: Model) -> Rows:
+def of_model(model: Model) -> ShownRows:
     """A model keeps no counts, so its own samples say what is common."""
     length = max(50, 2 * model.order)
     ids = passages.first_ids(model, sources.from_texts(passages.drawn(model, 1000, length, seed=0)))[:50_000]
@@ -116,10 +120,10 @@ def of_model(model: Model) -> Rows:
     learned = np.array([[model.distribution(context)[row] for context, row in columns]])
     left, right = np.split(learned, [common.shape[1]], axis=-1)
     grids = _grid(model.vocabulary, common, left), _grid(model.vocabulary, likely, right)
-    return Rows([0], contexts, seen, max(counts.total(), 1), *grids)
+    return ShownRows([0], contexts, seen, max(counts.total(), 1), *grids)
 
 
-def index_of(rows: Rows, context: str | None) -> int:
+def index_of(rows: ShownRows, context: str | None) -> int:
     if context is not None and context not in rows.names:
         some = ", ".join(map(repr, rows.names[:3]))
         raise GradgramError(f"The charts show only the commonest contexts, and not {context!r}. Give one like {some}.")

@@ -10,13 +10,13 @@ import altair as alt
 import numpy as np
 
 from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, Chart, cells, plot
-from gradgram.report.rows import Rows
-from gradgram.runtime.arrays import Array
+from gradgram.report.rows import ShownRows
+from gradgram.runtime.arrays import Float64s
 
 _NOW, _HERE = "datum.step == step", "datum.step == step && datum.row == context"
 
 
-def labels(rows: Rows) -> list[alt.Parameter]:
+def labels(rows: ShownRows) -> list[alt.Parameter]:
     """The parameters that each of these charts needs, besides `step` and `context`."""
     names = {"contexts": rows.names, "common": rows.common.names[0], "likely": rows.likely.names}
     return [alt.param(name=name, value=value) for name, value in names.items()]
@@ -53,12 +53,12 @@ def shades(colour: str) -> alt.Scale:
     return alt.Scale(type="sqrt", domain=[0, 1], range=[PAPER, colour], interpolate="lab")
 
 
-def either_way(values: Array) -> alt.Scale:
+def either_way(values: Float64s) -> alt.Scale:
     reach = float(f"{np.abs(np.nan_to_num(values)).max():.2g}") or 1.0
     return alt.Scale(type="sqrt", domain=[-reach, 0, reach], range=[COUNTED, PAPER, LEARNED], interpolate="lab")
 
 
-def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale) -> Chart:
+def heat_map(rows: ShownRows, title: str, values: Float64s, scale: alt.Scale) -> Chart:
     """`values` has a grid for each step, or one for them all."""
     size, ticks = len(rows.contexts), [0, 0.1, 0.5, 1] if scale["domain"][0] == 0 else scale["domain"]
     x = alt.X("column:O", axis=_across("common", "top", "next token"))
@@ -76,14 +76,14 @@ def heat_map(rows: Rows, title: str, values: Array, scale: alt.Scale) -> Chart:
     return alt.LayerChart(layer=[grid, frame.encode(y=y)], height=height).properties(title=title)
 
 
-def _close_up(rows: Rows, **fields: Array) -> alt.Chart:
+def _close_up(rows: ShownRows, **fields: Float64s) -> alt.Chart:
     chart = cells(rows.steps, _HERE, **fields).transform_calculate(next="likely[context][datum.column]")
     tooltip = [alt.Tooltip("next:N"), *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in fields)]
     y = alt.Y("column:O", axis=_axis("likely[context]", None, labelPadding=10, minExtent=70))
     return chart.encode(y=y, tooltip=tooltip).properties(height=24 * len(rows.likely.names[0]))
 
 
-def row(rows: Rows) -> Chart:
+def row(rows: ShownRows) -> Chart:
     learned, counted = rows.likely.learned, rows.likely.counted
     fields = {"model": learned} | ({} if counted is None else {"counted": np.broadcast_to(counted, learned.shape)})
     base, axis = _close_up(rows, **fields), alt.Axis(title="probability", tickCount=5)
@@ -95,7 +95,7 @@ def row(rows: Rows) -> Chart:
     return alt.LayerChart(layer=layers).properties(title=title)
 
 
-def gradient(rows: Rows, values: Array) -> Chart:
+def gradient(rows: ShownRows, values: Float64s) -> Chart:
     """The axis follows the gradient down, since it ends many powers of ten below where it starts."""
     x = alt.X("gradient:Q", axis=alt.Axis(title="gradient (the axis rescales)", tickCount=4, format=".2~g"))
     colour = alt.condition("datum.gradient > 0", alt.value(LEARNED), alt.value(COUNTED))
@@ -103,7 +103,7 @@ def gradient(rows: Rows, values: Array) -> Chart:
     return bars.properties(title="Gradient of each logit")
 
 
-def frequency(rows: Rows, title: str) -> Chart:
+def frequency(rows: ShownRows, title: str) -> Chart:
     x = alt.X("row:O", axis=_across("contexts", "bottom", None), scale=alt.Scale(paddingInner=0.15))
     base = (
         plot([{"row": index, "seen": seen} for index, seen in enumerate(rows.seen)])
