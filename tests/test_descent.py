@@ -25,7 +25,7 @@ def corpus(text, **options):
 
 @pytest.fixture(scope="module")
 def run():
-    return gg.train(corpus(prose(0, lines=300)))
+    return gg.train(corpus(prose(0, lines=300)), plain=True)
 
 
 @pytest.fixture
@@ -122,15 +122,15 @@ def test_a_sorted_file_does_not_skew_the_held_out_loss(real):
     [("tinyshakespeare.txt", "word"), ("de.txt", "word"), ("zh.txt", "word"), ("ptb.train.txt", "space")],
 )
 def test_defaults_reach_the_floor_on_real_text(real, name, tokens):
-    run = gg.train(real(name), tokens=tokens)
+    run = gg.train(real(name), tokens=tokens, plain=True)
     assert run.stopped == "floor" and len(run.history) < 300 and not run.warnings()
     assert run.ladder["kneser_ney"] < run.best.valid_loss < run.history[-1].valid_loss
 
 
 def test_losing_to_the_unigram_is_said(cli, real):
-    out = cli("train", real("tinyshakespeare.txt"), "--order", 3).out
-    assert "this model loses to the unigram" in out and "its count table loses to the unigram" in out
-    assert "It overfits" in out and "`gradgram count` makes the better model" in out
+    out = cli("train", real("tinyshakespeare.txt"), "--order", 3, "--plain").out
+    assert "this table loses to the unigram" in out and "its count table loses to the unigram" in out
+    assert "It overfits" in out and "goes on to a better model" in out and "Kept: the plain table" in out
 
 
 def test_a_good_run_gets_no_scolding(cli, toy_file):
@@ -250,7 +250,9 @@ def test_repeated_options_compare_runs(cli, toy_file):
 def test_valid_text_is_only_scored(cli, write, tmp_path):
     text, model = write(prose(0)), tmp_path / "model.gg"
     one, other = write(prose(1, words=20), "one.txt"), write(prose(2), "other.txt")
-    first, second = (cli("train", text, "--valid", valid, "-o", model, "--json").json for valid in (other, one))
+    first, second = (
+        cli("train", text, "--valid", valid, "--plain", "-o", model, "--json").json for valid in (other, one)
+    )
     assert [step["train_loss"] for step in first["history"]] == [step["train_loss"] for step in second["history"]]
     assert second["train_pairs"] == len(gg.read(text))
     score = cli("score", model, one, "--json").json

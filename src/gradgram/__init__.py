@@ -1,7 +1,12 @@
-"""N-gram language models, learned by gradient descent or counted."""
+"""N-gram language models, learned by gradient descent or counted.
+
+`count` and `train` make a model from text, and `load` opens a saved one. A `Model` scores, predicts and samples.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
+
+from gradgram.runtime import notebook
 
 if TYPE_CHECKING:
     from gradgram.errors import GradgramError as GradgramError
@@ -34,6 +39,9 @@ _HOMES = {
     "train": "estimate.descent.train",
     "write_page": "report",
 }
+__all__ = list(_HOMES)
+
+notebook.renderers.append(lambda subject: importlib.import_module("gradgram.report.card").card(subject))
 
 
 def __getattr__(name: str) -> Any:
@@ -43,4 +51,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*_HOMES, "__all__", "__version__"]

@@ -11,6 +11,7 @@ from gradgram.cli.models import show_info
 from gradgram.cli.parameters import (
     file_option,
     files_argument,
+    given,
     json_option,
     output_option,
     takes,
@@ -33,7 +34,7 @@ from gradgram.options.resources import Resources
 @takes(Resources)
 def count(files: tuple[str, ...], output: Path | None, valid: Path | None, json: bool, **options: Any) -> None:
     """Build a model by counting n-grams and smoothing the counts."""
-    model = gg.count(files, valid=valid, output=output, **options)
+    model = gg.count(files, valid=valid, output=output, **given(options))
     score = model.table.about.get("valid")
     if json:
         show.as_json(model.info() | {"valid": score})

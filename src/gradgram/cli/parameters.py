@@ -11,6 +11,7 @@ from gradgram.options.reading import Reading
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_DEFAULT = click.core.ParameterSource.DEFAULT
 PATH = click.Path(path_type=Path, readable=False)  # the library says what is wrong with a file
 
 
@@ -21,7 +22,7 @@ def file_option(*names: str, help: str, metavar: str = "FILE", **more: Any) -> C
 files_argument = click.argument("files", nargs=-1, required=True)
 model_argument = click.argument("model", type=PATH)
 output_option = file_option("--output", "-o", metavar="MODEL", help="Save the model as .gg, .arpa or .arpa.gz.")
-valid_option = file_option("--valid", help="Held-out text. It is only ever scored.")
+valid_option = file_option("--valid", help="Held-out text. It is scored, and never trained on.")
 report_option = file_option("--report", metavar="PAGE", help="Write an HTML page that replays the run.")
 json_option = click.option("--json", is_flag=True, help="Print the result as JSON.")
 
@@ -61,4 +62,6 @@ opens_model = takes(Reading, "tokens", "unit", "lowercase", "field", "encoding",
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    """The options that were typed. The library knows the defaults, and some options mean more than their value."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if value is not None and source(name) != _DEFAULT}

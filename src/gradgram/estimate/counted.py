@@ -1,6 +1,6 @@
 """`count`: from text to a model, by counting and smoothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,8 +11,9 @@ from gradgram.estimate.registry import smoother_named
 from gradgram.estimate.smoothers.kneser_ney import FALLBACK
 from gradgram.formats import files
 from gradgram.model.model import Model
-from gradgram.options.declare import take
+from gradgram.options.checked import checked, given
 from gradgram.options.estimating import Counting, Smoothing
+from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.progress import note
@@ -41,24 +42,35 @@ def _judged(table: Table, corpus: Corpus, held_out: Corpus, work: Workspace) -> 
     return replace(table, about=table.about | {"valid": score.as_dict()})
 
 
+@checked
 def count(
     source: Source,
     order: int = Counting.order,
     *,
     smoothing: Smoothing = Counting.smoothing,
     k: float = Counting.k,
-    prune: str | int | Sequence[int] = Counting.prune,
+    prune: str | int | Iterable[int] = Counting.prune,
     valid: Source | None = None,
     tune: Source | None = None,
     output: PathLike | None = None,
-    **options: Any,
+    tokens: PathLike = Reading.tokens,
+    unit: Unit = Reading.unit,
+    lowercase: bool = Reading.lowercase,
+    min_count: int = Reading.min_count,
+    max_vocab: int | None = None,
+    closed_vocab: bool = Reading.closed_vocab,
+    field: str = Reading.field,
+    encoding: str = Reading.encoding,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    work_dir: PathLike | None = None,
+    scheduler: Any = None,
 ) -> Model:
     """Count a `Corpus`, or files, and smooth the counts.
 
     `valid` is held-out text: its tokens join a closed vocabulary, and `info()["about"]["valid"]` is its score.
-    `tune` is text to fit learned smoothing on.
-    With `output`, the model is saved as it is made. The other options are those of `read`, and `threads`, `memory`,
-    `work_dir` and `scheduler`, which is a Dask scheduler's address or a `Client`.
+    `tune` is text to fit learned smoothing on. With `output`, the model is saved as it is made. The text options are
+    those of `read`. `scheduler` is a Dask scheduler's address or a `Client`.
     """
     counting = Counting(order, smoothing, k, prune)
     if tune is not None and smoothing != "learned":
@@ -70,8 +82,8 @@ def count(
     for other in (valid, tune):
         if other is not None and not isinstance(other, Corpus):
             sources.expand(other)
-    with Workspace(Resources(**take(Resources, options))) as work:
-        corpus = as_corpus(source, options, work)
+    with Workspace(Resources(**given(Resources))) as work:
+        corpus = as_corpus(source, given(Reading), work)
         if valid is not None:
             corpus, valid = corpus.beside(valid, work)
         if tune is not None:

@@ -1,8 +1,9 @@
 """Hold the calls of a public function to its signature, so that a mistake is reported where it was made."""
 
-import difflib
+import dataclasses
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
@@ -13,6 +14,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _WORDS = {int: "a whole number", float: "a number", bool: "True or False", str: "a string", NoneType: "None"}
+_named: ContextVar[dict[str, Any]] = ContextVar("the arguments of the checked call under way")
 
 
 def _classes(annotation: Any) -> tuple[type, ...]:
@@ -29,6 +31,12 @@ def wrong_type(call: str, name: str, value: object, expected: str) -> CallError:
     return CallError(f"{call}(): `{name}` cannot be {value!r:.60}. Give {expected}.")
 
 
+def given(kind: type) -> dict[str, Any]:
+    """Inside a checked function: the options of the dataclass `kind` that its caller named, even at their defaults."""
+    named = _named.get()
+    return {field.name: named[field.name] for field in dataclasses.fields(kind) if field.name in named}
+
+
 def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Refuse an unknown keyword or a value of the wrong type. NumPy's numbers arrive as Python's.
 
@@ -39,6 +47,8 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
     def accepted(name: str, value: Any) -> Any:
         if name not in allowed:
+            import difflib
+
             hint = [f"Did you mean {near}?" for near in difflib.get_close_matches(name, allowed, 1)]
             raise CallError(f"{call}() has no keyword {name}. {[*hint, f'See help({call}).'][0]}")
         kinds = allowed[name]
@@ -56,6 +66,11 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
     @wraps(function)
     def checking(*arguments: Any, **keywords: Any) -> Result:
         values = [*map(accepted, allowed, arguments), *arguments[len(allowed) :]]
-        return function(*values, **{name: accepted(name, value) for name, value in keywords.items()})
+        keywords = {name: accepted(name, value) for name, value in keywords.items()}
+        outer = _named.set(dict(zip(allowed, values, strict=False)) | keywords)
+        try:
+            return function(*values, **keywords)
+        finally:
+            _named.reset(outer)
 
     return checking

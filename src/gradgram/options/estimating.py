@@ -1,15 +1,17 @@
 """The options of counting and of gradient descent."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal, Self
 
 from gradgram.options.declare import option, require, require_choice
 
 MAX_ORDER = 32
 _ORDER = "Tokens in an n-gram: the context and the one predicted."
+
+DESCENT_OPTIONS = ("optimizer", "lr", "steps", "init_scale", "weight_decay")
 
 Optimizer = Literal["adam", "gd"]
 Smoothing = Literal["kneser-ney", "add-k", "witten-bell", "absolute", "learned"]
@@ -26,11 +28,13 @@ class Counting:
     order: int = option(3, _ORDER)
     smoothing: Smoothing = option("kneser-ney", "How unseen n-grams get their share.")
     k: float = option(0.01, "What add-k adds to every cell.")
-    prune: str | int | Sequence[int] = option(
+    prune: str | int | Iterable[int] = option(
         "0", "Drop n-grams seen at most this often: one number for each order, and the last repeats.", "0,0,1"
     )
 
     def __post_init__(self) -> None:
+        if not isinstance(self.prune, str | int):
+            object.__setattr__(self, "prune", list(self.prune))
         require_order(self.order)
         require_choice("smoothing", self.smoothing, Smoothing)
         require(0 <= self.k < 1e100, "k", self.k, "a finite number, 0 or more")
@@ -59,6 +63,7 @@ class Descent:
     init_scale: float = option(0.0, "The spread of the random starting logits; the default, 0, starts them equal.")
     weight_decay: float = option(0.0, "This times each logit joins its gradient; 0 by default.")
     seed: int = option(0, "It chooses the held-out tenth and the random start.")
+    plain: bool = option(False, "Keep the table, even if a better model can be learned. Any descent option implies it.")
 
     def __post_init__(self) -> None:
         require_order(self.order)
@@ -68,3 +73,10 @@ class Descent:
         require(0 <= self.init_scale <= 1000, "init_scale", self.init_scale, "0 to 1000")
         require(0 <= self.weight_decay < math.inf, "weight_decay", self.weight_decay, "a finite number, 0 or more")
         require(self.seed >= 0, "seed", self.seed, "0 or more")
+
+    def changed(self, **changes: Any) -> Self:
+        """To name any option of the descent itself is to ask for its table. None restores `lr` and `steps`."""
+        changes = {name: value for name, value in changes.items() if value is not None or name in ("lr", "steps")}
+        if any(changes.get(name) is not None for name in DESCENT_OPTIONS):
+            changes["plain"] = True
+        return replace(self, **changes)

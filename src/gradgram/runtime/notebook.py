@@ -1,10 +1,11 @@
-"""How a run, a model or a score shows itself in Jupyter. This is the one import that runs against the layers."""
+"""How a run, a model or a score shows itself in Jupyter."""
 
+from collections.abc import Callable
 from typing import Any
+
+renderers: list[Callable[[Any], str | None]] = []  # the package adds the report's, which lies above these objects
 
 
 def as_html(subject: Any) -> str | None:
     """None without the report extra, and Jupyter then shows the plain `repr`."""
-    from gradgram.report.card import card
-
-    return card(subject)
+    return renderers[-1](subject)

@@ -10,9 +10,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradgram.estimate.descent.pairs import Pairs
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Float64s, Ids, Int64s
 from gradgram.runtime.kernels import stable_order
 from gradgram.text.vocabulary import Vocabulary
 from gradgram.tree.levels import search
@@ -23,35 +24,35 @@ class Cells:
     size: int  # of the vocabulary
     pairs: float  # N, in the training text
     # One for each class of rows:
-    start: Array  # where its classes of cells start, and where the last ones end
-    copies: Array
+    start: Int64s  # where its classes of cells start, and where the last ones end
+    copies: Float64s
     # One for each class of cells:
-    width: Array  # how many of them one row has
-    count: Array  # how often the training text has each of them
-    held: Array  # the share of the held-out pairs that fall in the whole class
+    width: Float64s  # how many of them one row has
+    count: Float64s  # how often the training text has each of them
+    held: Float64s  # the share of the held-out pairs that fall in the whole class
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: Float64s) -> Float64s:
         """From a value for each class of rows to one for each class of cells."""
         return np.repeat(values, np.diff(self.start))
 
     @cached_property
-    def totals(self) -> Array:
+    def totals(self) -> Float64s:
         """How often the training text has one row's context."""
         return np.add.reduceat(self.width * self.count, self.start[:-1])
 
     @cached_property
-    def members(self) -> Array:
+    def members(self) -> Float64s:
         """How many cells of the whole table each class has."""
-        members: Array = self.width * self.spread(self.copies)
+        members: Float64s = self.width * self.spread(self.copies)
         return members
 
-    def counted(self, k: float) -> Array:
+    def counted(self, k: float) -> Float64s:
         """The probabilities of the count table with `k` added to each cell. A row that was never seen is uniform."""
         added = self.spread(np.where(self.totals > 0, k, 1.0))
-        probabilities: Array = (self.count + added) / (self.spread(self.totals) + added * self.size)
+        probabilities: Float64s = (self.count + added) / (self.spread(self.totals) + added * self.size)
         return probabilities
 
-    def losses(self, probabilities: Array) -> tuple[float, float]:
+    def losses(self, probabilities: Float64s) -> tuple[float, float]:
         """The training loss and the held-out loss of a table."""
         training, held_out = (
             float(shares[shares > 0] @ -np.log(np.maximum(probabilities[shares > 0], 1e-320)))
@@ -59,7 +60,7 @@ class Cells:
         )
         return training + 0.0, held_out + 0.0
 
-    def only(self, rows: Array) -> tuple[Self, Array]:
+    def only(self, rows: Int64s) -> tuple[Self, Int64s]:
         """Some rows alone, and the indices of their cells. No row's steps depend on another's."""
         sizes = self.start[rows + 1] - self.start[rows]
         start = np.append(0, sizes.cumsum())
@@ -68,7 +69,7 @@ class Cells:
         return type(self)(self.size, self.pairs, start, np.ones(len(rows)), *columns), at
 
 
-def _classes(keys: Array) -> tuple[Array, Array, Array]:
+def _classes(keys: Int64s) -> tuple[Int64s, Int64s, Int64s]:
     """`np.unique` with the inverse and the counts, on a faster sort."""
     order = stable_order(keys)
     keys = keys[order]
@@ -78,7 +79,7 @@ def _classes(keys: Array) -> tuple[Array, Array, Array]:
     return keys[firsts], inverse, counts
 
 
-def _mixed(values: Array) -> Array:
+def _mixed(values: Int64s) -> NDArray[np.uint64]:
     """A 64-bit hash of each number (SplitMix64), so that a sum of them identifies a histogram."""
     hashes = values.astype(np.uint64)
     for factor, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
@@ -92,8 +93,8 @@ class Tied:
 
     def __init__(self, pairs: Pairs, held: Pairs, vocabulary: Vocabulary) -> None:
         self.pairs, size = pairs, len(vocabulary)
-        self._size, self._first = size, np.append(0, pairs.sizes.cumsum())
-        histograms = np.add.reduceat(_mixed(pairs.counts), self._first[:-1])
+        self._size = size
+        histograms = np.add.reduceat(_mixed(pairs.counts), pairs.sizes.cumsum() - pairs.sizes)
         _, row, copies = np.unique(histograms, return_inverse=True, return_counts=True)
         self._row, copies = np.append(row, len(copies)), np.append(copies, 1)
         # A class of cells is a class of rows and a count. Each class of rows starts with its unseen cells.
@@ -108,9 +109,10 @@ class Tied:
         self.cells = Cells(
             size, float(pairs.counts.sum()), start, copies.astype(float), width, count, np.zeros(len(keys))
         )
-        self.cells.held[:] = np.bincount(self._cells_of(held), held.counts / held.counts.sum(), len(keys))
+        classes = self._class_of(held.per_pair(self._find(held.contexts)), held.word)
+        self.cells.held[:] = np.bincount(classes, held.counts / held.counts.sum(), len(keys))
 
-    def _find(self, contexts: Array) -> Array:
+    def _find(self, contexts: Ids) -> Int64s:
         """The index of each context among those of the training text, or -1."""
         keys = np.zeros(len(self.pairs.contexts) + len(contexts), np.int64)
         for column in np.concatenate([self.pairs.contexts, contexts]).T:
@@ -119,58 +121,55 @@ class Tied:
         seen[keys[: len(self.pairs.contexts)]] = np.arange(len(self.pairs.contexts))
         return seen[keys[len(self.pairs.contexts) :]]
 
-    def _cells_of(self, other: Pairs) -> Array:
-        context = other.per_pair(self._find(other.contexts))
-        ours = self.pairs.per_pair(np.arange(len(self.pairs.sizes)) * self._size) + self.pairs.word
-        pair = search(ours, np.where(context < 0, -2, context * self._size + other.word))
+    @cached_property
+    def _keys(self) -> Int64s:
+        keys: Int64s = self.pairs.per_pair(np.arange(len(self.pairs.sizes)) * self._size) + self.pairs.word
+        return keys
+
+    def _class_of(self, context: Int64s, word: Array) -> Int64s:
+        pair = search(self._keys, np.where(context < 0, -2, context * self._size + word))
         return np.where(pair < 0, self.cells.start[self._row[context]], self._cell[pair])
 
-    def rows(self, contexts: Array) -> tuple[Array, Array]:
-        """Each context's class of rows, and the class of each of its cells, counted from the row's first."""
+    def rows(self, contexts: Ids, tokens: Array) -> tuple[Int64s, Int64s]:
+        """Each context's class of rows, and the class of its cell for each of its `tokens`, from the row's first."""
         found = self._find(contexts)
-        columns = np.zeros((len(contexts), self._size), np.int32)
-        for index, context in enumerate(found.tolist()):
-            if context >= 0:
-                span = slice(self._first[context], self._first[context + 1])
-                columns[index, self.pairs.word[span]] = self._cell[span] - self.cells.start[self._row[context]]
-        return self._row[found], columns
+        return self._row[found], self._class_of(found[:, None], tokens) - self.cells.start[self._row[found], None]
 
-    def listed(self) -> tuple[Pairs, Array, Array]:
+    def listed(self) -> tuple[Pairs, Int64s, Int64s]:
         """The pairs that a model must list, their classes, and the class of each context's other cells."""
         return self.pairs, self._cell, self.cells.start[self._row[:-1]]
 
 
+def dense_rows(contexts: Ids, vocabulary: Vocabulary) -> Int64s:
+    """No context holds `</s>`, so its place stands for `<s>`, and a bigram table is V by V."""
+    places = len(vocabulary) ** np.arange(contexts.shape[1])
+    rows: Int64s = np.where(contexts < len(vocabulary), contexts, vocabulary.stop) @ places
+    return rows
+
+
 class Dense:
-    """Every cell of every row. No context holds `</s>`, so its place stands for `<s>`, and a bigram table is V by V."""
+    """Every cell of every row."""
 
     def __init__(self, pairs: Pairs, held: Pairs, vocabulary: Vocabulary) -> None:
         self.pairs, self._vocabulary, size = pairs, vocabulary, len(vocabulary)
         self._places = size ** np.arange(pairs.contexts.shape[1])
         rows = size ** len(self._places)
-        count, held_out = (
-            np.bincount(part.per_pair(self._row(part.contexts)) * size + part.word, part.counts, rows * size).astype(
-                float
-            )
-            for part in (pairs, held)
-        )
+        count, held_out = np.zeros((2, rows * size))
+        for counts, part in ((count, pairs), (held_out, held)):
+            counts[part.per_pair(dense_rows(part.contexts, vocabulary)) * size + part.word] = part.counts
         start, shares = np.arange(rows + 1) * size, held_out / max(held_out.sum(), 1)
         self.cells = Cells(size, count.sum(), start, np.ones(rows), np.ones(rows * size), count, shares)
 
-    def _row(self, contexts: Array) -> Array:
-        rows: Array = np.where(contexts < len(self._vocabulary), contexts, self._vocabulary.stop) @ self._places
-        return rows
+    def rows(self, contexts: Ids, tokens: Array) -> tuple[Int64s, Int64s]:
+        return dense_rows(contexts, self._vocabulary), tokens
 
-    def rows(self, contexts: Array) -> tuple[Array, Array]:
-        return self._row(contexts), np.tile(np.arange(len(self._vocabulary)), (len(contexts), 1))
-
-    def listed(self) -> tuple[Pairs, Array, None]:
+    def listed(self) -> tuple[Pairs, Int64s, None]:
         size, rows = len(self._vocabulary), np.arange(len(self.cells.copies))
         contexts = (rows[:, None] // self._places % size).astype(np.int32)
         marker = contexts == self._vocabulary.stop
         after = marker.cumsum(axis=1) > marker
         possible = (marker | ~after).all(axis=1)  # nothing comes before <s>
-        contexts = np.where(after, self._vocabulary.padding, np.where(marker, self._vocabulary.start, contexts))[
-            possible
-        ]
+        contexts[marker], contexts[after] = self._vocabulary.start, self._vocabulary.padding
+        contexts = contexts[possible]
         cell = (rows[possible, None] * size + np.arange(size)).ravel()
         return Pairs(contexts, np.full(len(contexts), size), cell % size, self.cells.count[cell]), cell, None

@@ -1,52 +1,92 @@
-"""What all the runs on one text share: its split, its counts, and the models to compare with."""
+"""What all the runs on one text share: its split, its counts, and the counted models to compare with."""
 
 import math
 import shutil
 import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from gradgram.counts.counts import Counts
 from gradgram.errors import GradgramError
 from gradgram.estimate.counted import smoothed
-from gradgram.estimate.descent.cells import Cells, Dense, Tied
+from gradgram.estimate.descent.cells import Dense, Tied
 from gradgram.estimate.descent.pairs import Pairs, pairs_of
 from gradgram.model.model import Model
-from gradgram.options.declare import take
-from gradgram.options.estimating import Counting, Smoothing
+from gradgram.options.estimating import Descent, Smoothing
 from gradgram.options.resources import Resources
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
-from gradgram.text.corpus import Source, as_corpus
+from gradgram.text.corpus import Corpus
+from gradgram.text.vocabulary import Vocabulary
 
-K = Counting.k  # the lesson's count table adds this to each cell
 _DENSE_BYTES = 150  # for each cell of a random start: its constants, its state and its place in the model
 
 
-class Losses(NamedTuple):
-    train_loss: float
-    valid_loss: float | None  # None where no text is held out
+def lasting_workspace(resources: Resources) -> Workspace:
+    """A workspace that is cleaned up when it is dropped, since runs read spilled text for as long as they live."""
+    work = Workspace(resources)
+    # The pool's threads end by themselves. To wait for them would deadlock when the collector runs in a new thread.
+    weakref.finalize(work, shutil.rmtree, work.store.folder, ignore_errors=True)
+    return work
 
 
+@dataclass(eq=False)
 class Experiment:
-    def __init__(self, source: Source, valid: Source | None, order: int, seed: int, options: dict[str, Any]) -> None:
-        self.order, self.work = order, Workspace(Resources(**take(Resources, options)))
-        # Runs read spilled text for as long as they live. The pool's threads end by themselves once it is dropped;
-        # to wait for them here would deadlock when the collector runs inside a thread that is starting.
-        weakref.finalize(self, shutil.rmtree, self.work.store.folder, ignore_errors=True)
-        corpus = as_corpus(source, options, self.work)
-        self.training, held_out = corpus.split(seed, self.work) if valid is None else corpus.beside(valid, self.work)
-        self.stream = corpus.tokenizer.options.stream
-        enough = len(self.training) > 0 and len(held_out) > (order - 1) * self.stream
-        self.held_out = held_out if enough else None
-        if not enough and valid is None:
-            self.training = corpus
-            note("There is too little text to hold any out, so there is no held-out loss. Add text, or give `valid`.")
-        elif not enough:
-            raise GradgramError(f"The held-out text holds no {order}-gram. Lower `order`, or give `valid` more text.")
-        self.vocabulary = self.training.vocabulary
+    training: Corpus
+    held_out: Corpus | None  # in the training text's vocabulary
+    order: int
+    work: Workspace
+    text: Corpus | None = None  # this and the rest: what it was made from, with every token as it was read
+    valid: Corpus | None = None
+    seed: int = 0
+    names: Sequence[str] = ()  # of the text's files
+
+    def __post_init__(self) -> None:
         self._counts: dict[int, Counts] = {}
         self._models: dict[tuple[str, int], Model] = {}
+
+    @classmethod
+    def of(
+        cls, text: Corpus, valid: Corpus | None, options: Descent, work: Workspace, names: Sequence[str] = ()
+    ) -> "Experiment":
+        """Without `valid`, a tenth of the text is held out."""
+        order, origin = options.order, (text, valid, options.seed, names)
+        training, held_out = text.split(options.seed, work) if valid is None else text.beside(valid, work)
+        if len(training) and _holds(held_out, order):
+            return cls(training, held_out, order, work, *origin)
+        if valid is not None:
+            raise GradgramError(f"The held-out text holds no {order}-gram. Lower `order`, or give `valid` more text.")
+        note("There is too little text to hold any out, so there is no held-out loss. Add text, or give `valid`.")
+        return cls(text, None, order, work, *origin)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The texts come along, even if they were spilled. Counts and models are made again when they are needed."""
+        state = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "work"}
+        texts = {name: text for name, text in state.items() if isinstance(text, Corpus)}
+        return state | {name: replace(text, chunks=[ids[:] for ids in text.chunks]) for name, text in texts.items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, work=lasting_workspace(Resources()))
+        self.__post_init__()
+
+    @cached_property
+    def held_out_as_read(self) -> Corpus | None:
+        """The held-out text, with the spelling of the tokens that the training text lacks."""
+        if self.valid or not (self.text and self.held_out):
+            return self.valid or self.held_out
+        closed = self.text.tokenizer.changed(min_count=1, max_vocab=None, closed_vocab=True)
+        held_out = replace(self.text, tokenizer=closed).split(self.seed, self.work)[1]
+        return replace(held_out, tokenizer=self.text.tokenizer)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.training.vocabulary
+
+    @property
+    def blind_loss(self) -> float:
+        return math.log(len(self.vocabulary))
 
     def counts(self, order: int) -> Counts:
         if order not in self._counts:
@@ -71,22 +111,21 @@ class Experiment:
         self.work.require(float(size) ** self.order * _DENSE_BYTES, what, "Use `init_scale=0` or `max_vocab`")
         return Dense(*self._pairs, self.vocabulary)
 
-    def counted_losses(self, cells: Cells, k: float) -> Losses:
-        train_loss, valid_loss = cells.losses(cells.counted(k))
-        return Losses(train_loss, valid_loss if self.held_out else None)
-
     def counted(self, smoothing: Smoothing, order: int) -> Model:
-        """The "add-k" or "kneser-ney" model of the training text."""
+        """A model of the training text, by one of the formulas."""
         if (smoothing, order) not in self._models:
             self._models[smoothing, order] = smoothed(self.counts(order), smoothing)
         return self._models[smoothing, order]
 
+    def loss_of(self, model: Model) -> float | None:
+        return model.score(self.held_out, threads=self.work.threads).loss if self.held_out else None
+
     def held_out_loss(self, smoothing: Smoothing, order: int) -> float | None:
         """None where the text is too short for this order."""
-        if self.held_out is None or (self.stream and min(len(self.training), len(self.held_out)) < order):
-            return None
-        return self.counted(smoothing, order).score(self.held_out, threads=self.work.threads).loss
+        enough = self.held_out and _holds(self.training, order) and _holds(self.held_out, order)
+        return self.loss_of(self.counted(smoothing, order)) if enough else None
 
-    @property
-    def blind_loss(self) -> float:
-        return math.log(len(self.vocabulary))
+
+def _holds(text: Corpus, order: int) -> bool:
+    """Whether a text has an n-gram to predict. A stream's first tokens are only context."""
+    return len(text) >= (order if text.tokenizer.options.stream else 1)

@@ -7,7 +7,8 @@ import numpy as np
 
 from gradgram.counts.counts import Counts
 from gradgram.estimate.smoothers.add_k import whole_contexts
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Ids, Int64s
+from gradgram.text.vocabulary import START, Vocabulary
 from gradgram.tree.levels import CountedLevel, count_levels
 from gradgram.tree.shards import Shard
 
@@ -15,10 +16,10 @@ _PAIR_BYTES = 90  # at the peak, besides its ids
 
 
 class Pairs(NamedTuple):
-    contexts: Array  # a row of ids for each context, read backwards and padded as a window is
-    sizes: Array  # how many pairs each has; they lie together, in order of their words
-    word: Array
-    counts: Array
+    contexts: Ids  # a row of ids for each context, read backwards and padded as a window is
+    sizes: Int64s  # how many pairs each has; they lie together, in order of their words
+    word: Ids
+    counts: Int64s
 
     @classmethod
     def none(cls, order: int) -> "Pairs":
@@ -33,15 +34,23 @@ class Pairs(NamedTuple):
     def per_pair(self, values: Array) -> Array:
         return np.repeat(values, self.sizes, axis=0)
 
+    def commonest(self, n: int, vocabulary: Vocabulary) -> list[tuple[tuple[str, ...], int]]:
+        totals, start = np.add.reduceat(self.counts, self.sizes.cumsum() - self.sizes), vocabulary.start
+        near = np.flatnonzero(totals >= np.sort(totals)[-min(n, len(totals))])
+        chosen = near[np.lexsort([*self.contexts[near].T, -totals[near]])[:n]]
+        contexts = (reversed([at for at in context if at <= start]) for context in self.contexts[chosen].tolist())
+        names = (tuple(START if at == start else vocabulary[at] for at in context) for context in contexts)
+        return list(zip(names, totals[chosen].tolist(), strict=True))
 
-def _whole_rows(level: CountedLevel, contexts: Array, start: int) -> Pairs:
+
+def _whole_rows(level: CountedLevel, contexts: Ids, start: int) -> Pairs:
     whole = whole_contexts(level, contexts.shape[1] + 1, start)
     kept = whole[level.context] & (level.count > 0)
     sizes = np.bincount(level.context[kept], minlength=len(whole))[whole]
     return Pairs(contexts[whole], sizes, level.word[kept].astype(np.int32), level.count[kept])
 
 
-def _padded(context: tuple[int, ...], order: int, start: int) -> Array:
+def _padded(context: tuple[int, ...], order: int, start: int) -> Ids:
     return np.array([[*context, *[start + 1] * (order - 1 - len(context))]], np.int32)
 
 

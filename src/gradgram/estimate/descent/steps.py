@@ -10,7 +10,7 @@ import numpy as np
 
 from gradgram.estimate.descent.cells import Cells
 from gradgram.estimate.optimizers import adam
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Float64s, Int64s
 from gradgram.runtime.kernels import exp, inline, kernel
 
 EPSILON = 1e-6  # Adam's, over N: it has to be far below the gradient of a context that is seen once
@@ -20,7 +20,7 @@ _LOGIT, _GRADIENT, _MEAN, _SQUARE = range(4)  # rows of the state
 
 
 @inline
-def _evaluate(start: Array, shares: Array, constants: Array, state: Array) -> tuple[float, float]:
+def _evaluate(start: Int64s, shares: Float64s, constants: Float64s, state: Float64s) -> tuple[float, float]:
     """Fill in the gradient, and return the training and held-out losses."""
     train = valid = 0.0
     for row in range(len(shares)):
@@ -42,13 +42,13 @@ def _evaluate(start: Array, shares: Array, constants: Array, state: Array) -> tu
 
 @kernel
 def _advance(
-    start: Array,
-    shares: Array,
-    constants: Array,
-    state: Array,
+    start: Int64s,
+    shares: Float64s,
+    constants: Float64s,
+    state: Float64s,
     knobs: tuple[float, float, float, float],
     first: int,
-    losses: Array,
+    losses: Float64s,
 ) -> int:
     """Take steps from `first` on, one for each row of `losses`, or stop at the target. Plain descent has no epsilon."""
     rate, decay, epsilon, target = knobs
@@ -75,7 +75,9 @@ def _advance(
 class Stepper:
     """Descent from some logits. It is at step -1 until it advances to step 0, which only evaluates them."""
 
-    def __init__(self, cells: Cells, logits: Array, optimizer: str = "gd", rate: float = 0, decay: float = 0) -> None:
+    def __init__(
+        self, cells: Cells, logits: Float64s, optimizer: str = "gd", rate: float = 0, decay: float = 0
+    ) -> None:
         frequency = cells.count / cells.pairs
         self._cells, self._shares = cells, cells.totals / cells.pairs
         self._constants = np.stack([cells.width, frequency, frequency * cells.members, cells.held, cells.members])
@@ -85,7 +87,7 @@ class Stepper:
         self.logits[:] = logits
         self.step = -1
 
-    def advance(self, to: int, target: float = -np.inf) -> Array:
+    def advance(self, to: int, target: float = -np.inf) -> Float64s:
         """The losses of each step up to `to`. It stops early at a training loss of `target`, or at overflow."""
         losses, knobs = np.empty((to - self.step, 3)), (*self._knobs, target)
         done = _advance(self._cells.start, self._shares, self._constants, self._state, knobs, self.step + 1, losses)
@@ -98,14 +100,14 @@ class Stepper:
         return iter([*range(stride, last, stride), last])
 
 
-def log_softmax(cells: Cells, logits: Array) -> Array:
+def log_softmax(cells: Cells, logits: Float64s) -> Float64s:
     shifted = logits - cells.spread(np.maximum.reduceat(np.where(cells.width > 0, logits, -np.inf), cells.start[:-1]))
     shifted = np.minimum(shifted, 0)
-    logs: Array = shifted - cells.spread(np.log(np.add.reduceat(cells.width * np.exp(shifted), cells.start[:-1])))
+    logs: Float64s = shifted - cells.spread(np.log(np.add.reduceat(cells.width * np.exp(shifted), cells.start[:-1])))
     return logs
 
 
-def gradient_error(cells: Cells, logits: Array, h: float = 1e-5) -> float:
+def gradient_error(cells: Cells, logits: Float64s, h: float = 1e-5) -> float:
     """The largest gap between the gradient and a central difference, over the row's share of the text.
 
     It tries the commonest and the rarest cells of some rows, from the commonest row to a rare one.
@@ -123,13 +125,13 @@ def gradient_error(cells: Cells, logits: Array, h: float = 1e-5) -> float:
     return worst
 
 
-def rises(losses: Array) -> int:
+def rises(losses: Float64s) -> int:
     """On how many steps the objective rose by more than rounding."""
     with np.errstate(invalid="ignore"):
         return int(np.count_nonzero(~(np.diff(losses[:, OBJECTIVE]) <= 1e-12)))
 
 
-def largest_steady_rate(cells: Cells, logits: Array, decay: float, steps: int) -> float:
+def largest_steady_rate(cells: Cells, logits: Float64s, decay: float, steps: int) -> float:
     """The largest rate of plain descent, to two digits, at which no step raises the loss.
 
     A row's curvature is at most half its share plus the decay, and descent is steady below 2 over the curvature.
