@@ -11,11 +11,12 @@ from gradgram.errors import DamagedModelError
 from gradgram.formats.arpa import SETTINGS, ZERO, escape
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import PathLike, writing
-from gradgram.runtime.kernels import copy_bytes, inline, kernel, load8, prefetch, stable_order, store8
+from gradgram.runtime.kernels import copy_bytes, inline, kernel, load8, prefetch, store8
 from gradgram.runtime.progress import track
 from gradgram.runtime.workspace import Workspace
 from gradgram.table import walk
 from gradgram.table.table import Table
+from gradgram.table.unlisted import unlisted
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS, Spans
 from gradgram.text.vocabulary import START, STOP, UNKNOWN
@@ -108,29 +109,6 @@ def _format(table: Table, records: Array, spelled: Spans, batch: walk.Slots | tu
     return out[:size]
 
 
-def _distinct(ids: Array) -> Array:
-    for column in reversed(range(ids.shape[1])):
-        ids = ids.take(stable_order(ids[:, column]), axis=0)
-    return ids[np.diff(ids, axis=0, prepend=-1).any(axis=1)]
-
-
-def _unlisted(table: Table) -> list[tuple[Array, Array]]:
-    """For each order, the prefixes and suffixes that the table leaves to back-off, with their probabilities."""
-    found = [(np.empty((0, order + 1), np.int32), np.empty(0, np.float32)) for order in range(table.order)]
-    if table.closed:
-        return found
-
-    def wanted(order: int) -> Iterator[Array]:
-        yield from (ids for ids, _ in walk.contexts(table, order))
-        yield from (ids[:, 1:] for ids, _ in walk.ngrams(table, order + 1))
-        yield from (found[order][0][:, 1:], found[order][0][:, :-1])
-
-    for order in range(table.order - 1, 1, -1):
-        missing = _distinct(np.concatenate([ids[table.score_ngrams(ids)[1] < order] for ids in wanted(order)]))
-        found[order - 1] = missing, table.score_ngrams(missing)[0].astype(np.float32)
-    return found
-
-
 def _settings(table: Table) -> bytes:
     options = table.tokenizer.options
     usual = (options.tokens, options.unit, options.lowercase, options.closed_vocab) == ("space", "line", False, False)
@@ -143,7 +121,7 @@ def write(table: Table, path: PathLike, work: Workspace) -> None:
     vocabulary = table.vocabulary
     tokens = list(map(escape, vocabulary)) if table.tokenizer.mode == CHARACTERS else vocabulary.tokens
     spelled = spans.of_tokens([*tokens, START])
-    added = _unlisted(table)
+    added = unlisted(table)
     added[0] = np.array([[vocabulary.start]], np.int32), np.array([ZERO], np.float32)
     absent = [marker for marker in (STOP, UNKNOWN) if marker not in vocabulary]
     counts = [listed + len(ids) for listed, (ids, _) in zip(table.ngrams, added, strict=True)]
