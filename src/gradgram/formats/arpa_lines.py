@@ -4,41 +4,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Bytes, Float32s, Int32s
 from gradgram.runtime.kernels import inline, kernel, load8, trailing_zeros
 from gradgram.text.spans import Spans
 
 _POWERS = 10.0 ** np.arange(-300, 301)
-_NEWLINE, _SPACE, _MINUS, _PLUS, _POINT = b"\n -+."
+_NEWLINE, _TAB, _RETURN, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _NINE = b"\n\t\r -+.09"
 _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"inf", b"infinity"))
 
 
 class Entries(NamedTuple):
     tokens: Spans
-    logs: Array
-    backoffs: Array
-    lines: Array  # each entry's, counted from 0
+    logs: Float32s
+    backoffs: Float32s
+    lines: Int32s  # each entry's, counted from 0
     breaks: int  # the lines that were read
     whole: bool  # if not, the line after them is no entry
 
 
 @inline
 def _is_blank(byte: int) -> bool:
-    return (byte == _SPACE) | (byte == 9) | (byte == 13)
+    return (byte == _SPACE) | (byte == _TAB) | (byte == _RETURN)
 
 
 @inline
-def _skip_blanks(data: Array, at: int) -> int:
+def _skip_blanks(data: Bytes, at: int) -> int:
     while _is_blank(data[np.uint64(at)]):
         at += 1
     return at
 
 
 @inline
-def _field_end(data: Array, at: int) -> int:
+def _field_end(data: Bytes, at: int) -> int:
     while True:
         eight, ones = load8(data, at), 0x0101010101010101
-        plain = trailing_zeros(~((eight & 0x7F * ones) + 0x5F * ones | eight) >> 7 & ones) >> 3  # bytes above a space
+        above_space = ((eight & (0x7F * ones)) + (0x7F - _SPACE) * ones) | eight  # in the top bit of each byte
+        plain = trailing_zeros(~above_space & (ones << 7)) // 8
         at += plain
         if plain < 8:
             byte = data[np.uint64(at)]
@@ -48,12 +49,12 @@ def _field_end(data: Array, at: int) -> int:
 
 
 @inline
-def _digits(data: Array, at: int, number: int) -> tuple[int, int, int]:
+def _digits(data: Bytes, at: int, number: int) -> tuple[int, int, int]:
     """Add the digits from a byte on to a number. Returns where they end, the number, and how many did not fit in it."""
     dropped = 0
-    while 48 <= data[np.uint64(at)] <= 57:
+    while _ZERO <= data[np.uint64(at)] <= _NINE:
         if number < 10**17:
-            number = number * 10 + data[np.uint64(at)] - 48
+            number = number * 10 + data[np.uint64(at)] - _ZERO
         else:
             dropped += 1
         at += 1
@@ -61,7 +62,7 @@ def _digits(data: Array, at: int, number: int) -> tuple[int, int, int]:
 
 
 @inline
-def _number(data: Array, start: int, end: int) -> float:
+def _number(data: Bytes, start: int, end: int) -> float:
     """The number in a field, or NaN."""
     sign = -1.0 if data[start] == _MINUS else 1.0
     start += (data[start] == _MINUS) | (data[start] == _PLUS)
@@ -73,9 +74,9 @@ def _number(data: Array, start: int, end: int) -> float:
         digits, exponent = digits + at - first, exponent + dropped - (at - first)
     if not digits:
         word = load8(data, start) | 0x2020202020202020
-        infinite = (end - start == 3 and word & 0xFFFFFF == _INF) or (end - start == 8 and word == _INFINITY)
+        infinite = (end - start == 3 and (word & 0xFFFFFF) == _INF) or (end - start == 8 and word == _INFINITY)
         return sign * np.inf if infinite else np.nan
-    if data[at] | 0x20 == ord("e"):
+    if (data[at] | 0x20) == ord("e"):
         first = at + 1 + ((data[at + 1] == _MINUS) | (data[at + 1] == _PLUS))
         direction = -1 if data[at + 1] == _MINUS else 1
         at, power, _ = _digits(data, first, 0)
@@ -85,7 +86,9 @@ def _number(data: Array, start: int, end: int) -> float:
 
 
 @kernel
-def _parse(data: Array, order: int, starts: Array, ends: Array, numbers: Array, lines: Array) -> tuple[int, int, bool]:
+def _parse(
+    data: Bytes, order: int, starts: Int32s, ends: Int32s, logs: Float32s, backoffs: Float32s, lines: Int32s
+) -> tuple[int, int, bool]:
     at = count = line = 0
     while at < len(data) - 8:
         at = _skip_blanks(data, at)
@@ -103,7 +106,7 @@ def _parse(data: Array, order: int, starts: Array, ends: Array, numbers: Array, 
                 backoff, at = _number(data, at, end), _skip_blanks(data, end)
             if data[at] != _NEWLINE or not (log < 0.01 and backoff < 300):  # rounding can leave a log just above 0
                 return count, line, False
-            numbers[0, count], numbers[1, count], lines[count] = min(log, 0.0), backoff, line
+            logs[count], backoffs[count], lines[count] = min(log, 0.0), backoff, line
             count += 1
         at, line = at + 1, line + 1
     return count, line, True
@@ -114,7 +117,7 @@ def parse(text: bytes | memoryview, order: int) -> Entries:
     data = np.frombuffer(b"".join([text, bytes(8)]), np.uint8)
     most = len(data) // (2 * order + 2) + 1
     starts, ends = np.empty((2, most * order), np.int32)
-    numbers, lines = np.empty((2, most), np.float32), np.empty(most, np.int32)
-    count, breaks, whole = _parse(data, order, starts, ends, numbers, lines)
+    (logs, backoffs), lines = np.empty((2, most), np.float32), np.empty(most, np.int32)
+    count, breaks, whole = _parse(data, order, starts, ends, logs, backoffs, lines)
     tokens = Spans(data, starts[: count * order], ends[: count * order])
-    return Entries(tokens, numbers[0, :count], numbers[1, :count], lines[:count], breaks, whole)
+    return Entries(tokens, logs[:count], backoffs[:count], lines[:count], breaks, whole)

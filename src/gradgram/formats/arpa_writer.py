@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gradgram.errors import DamagedModelError
 from gradgram.formats.arpa import SETTINGS, ZERO, escape
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Bytes, Float32s, Ids
 from gradgram.runtime.files import PathLike, writing
 from gradgram.runtime.kernels import copy_bytes, inline, kernel, load8, prefetch, store8
 from gradgram.runtime.progress import track
@@ -38,15 +38,15 @@ def _line_bytes(order: int) -> int:
 @inline
 def _eight_digits(number: int) -> int:
     """The digits of a number below 10^8, one to a byte and the first lowest: split in halves three times over."""
-    fours = number // 10000 | number % 10000 << 32
-    high = fours * 10486 >> 20 & 0x0000007F0000007F  # each half divided by 100
-    twos = high | fours - high * 100 << 16
-    high = twos * 103 >> 10 & 0x000F000F000F000F  # each quarter divided by 10
-    return high | twos - high * 10 << 8
+    fours = (number // 10000) | ((number % 10000) << 32)
+    high = ((fours * 10486) >> 20) & 0x0000007F0000007F  # each half divided by 100
+    twos = high | ((fours - high * 100) << 16)
+    high = ((twos * 103) >> 10) & 0x000F000F000F000F  # each quarter divided by 10
+    return high | ((twos - high * 10) << 8)
 
 
 @inline
-def _number(log: float, out: Array, at: int) -> int:
+def _number(log: float, out: Bytes, at: int) -> int:
     """Write a float32 with just the decimals that restore it."""
     if not log < 1e7:
         raise DamagedModelError
@@ -57,7 +57,7 @@ def _number(log: float, out: Array, at: int) -> int:
     fraction = int((np.float64(size) - whole) * _POWERS[decimals] + 0.5) * int(_POWERS[16 - decimals])
     while whole >= _POWERS[digits]:
         digits += 1
-    store8(out, at, (_eight_digits(whole) if whole > 9 else whole << 56) + _ZEROS >> 64 - 8 * digits)
+    store8(out, at, ((_eight_digits(whole) if whole > 9 else whole << 56) + _ZEROS) >> (64 - 8 * digits))
     at += digits
     out[np.uint64(at)] = ord(".")
     store8(out, at + 1, _eight_digits(fraction // 10**8) + _ZEROS)
@@ -66,7 +66,7 @@ def _number(log: float, out: Array, at: int) -> int:
 
 
 @kernel
-def _lines(ids: Array, logs: Array, weights: Array, records: Array, spelled: Spans, out: Array) -> int:
+def _lines(ids: Ids, logs: Float32s, weights: Float32s, records: Bytes, spelled: Spans, out: Bytes) -> int:
     """Returns how many bytes it wrote, or -1 if they do not fit."""
     at, columns = 0, ids.shape[1]
     for row in range(len(ids)):
@@ -93,14 +93,14 @@ def _lines(ids: Array, logs: Array, weights: Array, records: Array, spelled: Spa
     return at
 
 
-def _records(spelled: Spans) -> Array:
+def _records(spelled: Spans) -> Bytes:
     """Sixteen bytes for each token, so that most are one fetch: its first bytes, and then its length."""
     records = sliding_window_view(np.pad(spelled.data, (0, 16)), 16)[spelled.starts]
     records[:, _INLINE] = np.minimum(spelled.ends - spelled.starts, _INLINE + 1)
     return records.ravel()
 
 
-def _format(table: Table, records: Array, spelled: Spans, batch: walk.Slots | tuple[Array, Array]) -> Array:
+def _format(table: Table, records: Bytes, spelled: Spans, batch: walk.Slots | tuple[Ids, Float32s]) -> Bytes:
     ids, logs = batch.ngrams(table) if isinstance(batch, walk.Slots) else batch
     weights = table.backoffs(ids) if ids.shape[1] < max(table.order, 2) else np.empty(0, np.float32)
     out = np.empty((len(ids) + 1) * (_line_bytes(ids.shape[1]) + 8), np.uint8)
@@ -128,7 +128,7 @@ def write(table: Table, path: PathLike, work: Workspace) -> None:
     counts[0] += len(absent)
     counts += [0] * (table.order == 1)  # KenLM takes no fewer than two orders
 
-    def batches(order: int) -> Iterator[walk.Slots | tuple[Array, Array]]:
+    def batches(order: int) -> Iterator[walk.Slots | tuple[Ids, Float32s]]:
         if order <= table.order:
             yield added[order - 1]
             yield from walk.row_slots(table, order)

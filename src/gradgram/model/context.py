@@ -18,7 +18,7 @@ Context = str | Sequence[str] | Sequence[int] | Array
 class ContextReader:
     def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary) -> None:
         self._tokenizer, self._vocabulary, self._unknown = tokenizer, vocabulary, tokenizer.unknown(vocabulary)
-        self._opening = [] if tokenizer.options.stream else [vocabulary.start]
+        self._opening = [vocabulary.start] if tokenizer.framing.opening else []
 
     def ids(self, context: Context) -> Ids:
         """Unless the model is of a stream, a context begins a sequence."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError
 from gradgram.model.score import Scorer
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Bytes, Float64s, Ids
 from gradgram.table.cells import LN10
 from gradgram.text.sources import Block
 from gradgram.text.vocabulary import STOP, Vocabulary
@@ -32,9 +32,9 @@ class Columns(NamedTuple):
 
     names: list[str]
     unknown: list[bool]
-    name: Array
-    surprise: Array
-    order: Array
+    name: Ids
+    surprise: Float64s
+    order: Bytes
 
     def tokens(self) -> Iterator[Token]:
         index = self.name.tolist()
@@ -45,7 +45,7 @@ class Columns(NamedTuple):
 def explain(scorer: Scorer, blocks: Iterable[Block]) -> Iterator[Columns]:
     before = np.empty(0, np.int32)
     for piece in scorer.tokenizer.pieces(blocks):
-        tokens = scorer.running_tokens(piece)
+        tokens = scorer.tokenizer.running(piece)
         distinct, name, _ = Vocabulary.intern(tokens, expected=1 << 15)
         ids, first = scorer.after(before, scorer.ids(tokens))
         logs, orders = scorer.table.score(ids, first)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.arrays import Array
-from gradgram.runtime.kernels import allocating_kernel, kernel
+from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int32s, Int64s
+from gradgram.runtime.kernels import allocating_kernel, inline, kernel
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import LN10
@@ -23,50 +23,76 @@ from gradgram.text.sources import Block
 from gradgram.text.spans import TAIL, Spans, character_kinds, split
 from gradgram.text.vocabulary import look_up
 
+Figure = float | None
 
-def _exp(loss: float | None) -> float | None:
-    return None if loss is None else math.exp(loss) if loss < 709 else math.inf
+
+def _ratio(top: Any, bottom: Any) -> Figure:
+    """None where `bottom` is 0, or NaN in an array."""
+    if isinstance(bottom, np.ndarray):
+        return cast(Figure, top / np.where(bottom > 0, bottom, np.nan))
+    return top / bottom if bottom > 0 else None
+
+
+def _exp(loss: Any) -> Figure:
+    if isinstance(loss, np.ndarray):
+        return cast(Figure, np.exp(np.where(loss > 709, np.inf, loss)))
+    return None if loss is None else math.inf if loss > 709 else math.exp(loss)
 
 
 class Score(NamedTuple):
-    """How well a model predicts a text. A figure that has no tokens to average over is None."""
+    """How well a model predicts a text. Adding two scores pools them.
+
+    A figure that has no tokens to average over is None. The fields can also be arrays with an item for each document;
+    then so are the figures, with NaN for None.
+    """
 
     tokens: int  # predictions made, with each </s> and each unknown token
-    unknown: int
+    unknown: int  # out-of-vocabulary tokens
     repeated: int | None  # n-grams of the model's order that the document has had before; only from `score_each`
-    bytes: int  # of the text; 0 where tokenising loses some of it
-    surprise: float  # in nats, over all tokens
+    bytes: int  # of the text; 0 where the tokens do not account for them
+    surprise: float  # the negative log-likelihood, in nats, over all tokens
     known_surprise: float  # the same without the unknown tokens
 
     @property
-    def loss(self) -> float | None:
+    def loss(self) -> Figure:
         """Nats per token."""
-        return self.surprise / self.tokens if self.tokens else None
+        return _ratio(self.surprise, self.tokens)
 
     @property
-    def perplexity(self) -> float | None:
+    def perplexity(self) -> Figure:
         return _exp(self.loss)
 
     @property
-    def known_loss(self) -> float | None:
-        return self.known_surprise / (self.tokens - self.unknown) if self.tokens > self.unknown else None
+    def known_loss(self) -> Figure:
+        return _ratio(self.known_surprise, self.tokens - self.unknown)
 
     @property
-    def known_perplexity(self) -> float | None:
+    def known_perplexity(self) -> Figure:
         return _exp(self.known_loss)
 
     @property
-    def unknown_rate(self) -> float | None:
-        return self.unknown / self.tokens if self.tokens else None
+    def unknown_rate(self) -> Figure:
+        return _ratio(self.unknown, self.tokens)
 
     @property
-    def repeated_rate(self) -> float | None:
-        return self.repeated / self.tokens if self.tokens and self.repeated is not None else None
+    def repeated_rate(self) -> Figure:
+        return None if self.repeated is None else _ratio(self.repeated, self.tokens)
 
     @property
-    def bits_per_byte(self) -> float | None:
-        """None where tokenising, or an unknown token, loses some of the text."""
-        return self.surprise / math.log(2) / self.bytes if self.bytes > 0 and not self.unknown else None
+    def bits_per_byte(self) -> Figure:
+        """None where the kind of token, or an unknown token, leaves some of the text unpaid for."""
+        return _ratio(self.surprise / math.log(2), self.bytes * (self.unknown == 0))
+
+    def __add__(self, other: "Score") -> "Score":  # type: ignore[override]
+        if not isinstance(other, Score):
+            return NotImplemented
+        repeated = None if self.repeated is None or other.repeated is None else self.repeated + other.repeated
+        size = self.bytes + other.bytes if all(part.bytes or not part.tokens for part in (self, other)) else 0
+        surprises = self.surprise + other.surprise, self.known_surprise + other.known_surprise
+        return Score(self.tokens + other.tokens, self.unknown + other.unknown, repeated, size, *surprises)
+
+    def __radd__(self, other: int) -> "Score":
+        return self if other == 0 else NotImplemented  # `sum` starts from 0
 
     def as_dict(self) -> dict[str, Any]:
         names = "tokens unknown unknown_rate loss perplexity known_loss known_perplexity bits_per_byte"
@@ -80,51 +106,63 @@ class Score(NamedTuple):
         return f"Score(tokens={self.tokens}, unknown={self.unknown}{figures})"
 
 
+@inline
+def _sums(ids: Ids, logs: Float64s, opener: int, unknown: int, widths: Int64s) -> tuple[int, int, int, float, float]:
+    """The fields of `Score`, except `repeated`, from the log10 probability of each id."""
+    tokens = missed = size = 0
+    known = other = 0.0
+    for at in range(len(ids)):
+        token, log = ids[at], logs[at]
+        tokens += token != opener
+        missed += token == unknown
+        known -= log if (token != opener) & (token != unknown) else 0.0
+        other -= log if token == unknown else 0.0
+        if token < len(widths):
+            size += widths[token]
+    if math.isnan(known + other):
+        raise DamagedModelError
+    return tokens, missed, size, (known + other) * LN10, known * LN10
+
+
 @kernel
-def add_up(
-    ids: Array, logs: Array, ends: Array, start: int, unknown: int, widths: Array, counts: Array, surprises: Array
-) -> None:
-    """Fill in each document's fields of `Score`, bar `repeated`."""
-    low = 0
-    for document in range(len(ends)):
-        tokens = missed = size = 0
-        known = other = 0.0
-        for at in range(np.uint64(low), np.uint64(ends[document])):
-            token, log = ids[at], logs[at]
-            tokens += token != start
-            missed += token == unknown
-            known -= log if (token != start) & (token != unknown) else 0.0
-            other -= log if token == unknown else 0.0
-            if token < len(widths):
-                size += widths[token]
-        if known + other != known + other:
-            raise DamagedModelError
-        counts[0, document], counts[1, document], counts[3, document] = tokens, missed, size
-        surprises[0, document], surprises[1, document] = (known + other) * LN10, known * LN10
-        low = ends[document]
+def _sum_documents(ids: Ids, logs: Float64s, ends: Int32s, opener: int, unknown: int, widths: Int64s, out: Any) -> None:
+    """Fill in `out`, the fields of a `Score` of arrays, for the documents that stop at `ends`."""
+    (tokens, missed, _, size, surprise, known), low = out, 0
+    for at in range(len(ends)):
+        sums = _sums(ids[low : ends[at]], logs[low : ends[at]], opener, unknown, widths)
+        (tokens[at], missed[at], size[at], surprise[at], known[at]), low = sums, ends[at]
 
 
 @allocating_kernel
 def _score_text(
-    text: bytes, kinds: Array, table: tuple[Array, Array, Array], cells: Array, widths: Array, settings: Array
+    text: bytes,
+    kinds: Bytes,
+    vocabulary: tuple[Bytes, Int64s, Int64s],
+    cells: Int64s,
+    widths: Int64s,
+    mode: int,
+    markers: int,
+    unknown: int,
+    stop: int,
+    order: int,
+    context_only: int,
 ) -> tuple[int, int, None, int, float, float]:
     """Every step from one short text to its score in one call, since each call from Python costs a microsecond."""
-    data, (mode, markers, unknown, size, stop, order, context_only) = np.frombuffer(text, np.uint8), settings
-    spans = np.empty((4, len(data) * 3 // 2), np.int32)
-    count, _ = split(data, kinds, mode, markers, spans[0], spans[1], spans[2])
-    ids, ends, first = spans[3, :count], spans[2, :1], min(context_only, count)
-    paths = np.empty(PATH + order * BLOCK, np.int64)
-    look_up((data, spans[0, :count], spans[1, :count]), table, (unknown, size, stop), paths, ids)
-    logs, counts, surprises = np.empty(count - first), np.empty((4, 1), np.int64), np.empty((2, 1))
-    score_ids(cells, size, ids, first, 1, paths, logs, np.empty(len(logs), np.uint8))
-    ends[0] = len(logs)
-    add_up(ids[first:], logs, ends, size, unknown, widths, counts, surprises)
-    return counts[0, 0], counts[1, 0], None, counts[3, 0], surprises[0, 0], surprises[1, 0]
+    data, (_, offsets, _) = np.frombuffer(text, np.uint8), vocabulary
+    room, start = np.empty((3, len(data) * 3 // 2), np.int32), len(offsets) - 1
+    starts, ends, ids = room[0], room[1], room[2]
+    count, _ = split(data, kinds, mode, markers, starts, ends, ids)  # where documents end is of no use here
+    ids, first, scratch = ids[:count], min(context_only, count), np.empty(PATH + order * BLOCK, np.int64)
+    look_up((data, starts[:count], ends[:count]), vocabulary, (unknown, start, stop), scratch, ids)
+    logs = np.empty(count - first)
+    score_ids(cells, start, ids, first, 1, scratch, logs, np.empty(len(logs), np.uint8))
+    tokens, missed, size, surprise, known = _sums(ids[first:], logs, start, unknown, widths)
+    return tokens, missed, None, size, surprise, known
 
 
-def _pooled(counts: Array, surprises: Array) -> Score:
-    tokens, unknown, _, size = counts.ravel().tolist()
-    return Score(tokens, unknown, None, size, *surprises.ravel().tolist())
+def _singly(scores: Any) -> Iterator[Score]:
+    """Each document's own score, from a `Score` of arrays. A named tuple's constructor would take twice as long."""
+    return map(tuple.__new__, repeat(Score), zip(*(field.tolist() for field in scores), strict=True))
 
 
 class Scorer:
@@ -133,82 +171,73 @@ class Scorer:
     def __init__(self, table: Table) -> None:
         self.table, self.tokenizer, self.vocabulary = table, table.tokenizer, table.vocabulary
         self.unknown = self.tokenizer.unknown(self.vocabulary)
-        stream = self.tokenizer.options.stream
-        self.context_only = table.order - 1 if stream else 0  # a stream's first tokens
+        self.context_only = self.tokenizer.framing.context_only(table.order)
         self._fused = isinstance(table.layout, Hashed) and not self.tokenizer.subwords  # one kernel can do it all
-        self.opener = self.vocabulary.padding if stream else self.vocabulary.start
+        # In a stream, a document opens with no token at all, whatever <s> means to the table.
+        self.opener = self.vocabulary.start if self.tokenizer.framing.opening else self.vocabulary.padding
 
     @cached_property
-    def widths(self) -> Array:
+    def widths(self) -> Int64s:
         return self.tokenizer.widths(self.vocabulary)
 
-    def ids(self, tokens: Spans) -> Array:
-        ids = self.vocabulary.ids(tokens, self.unknown)
-        if self.tokenizer.options.stream:  # a document opens with no token at all, whatever <s> means to the table
-            ids[tokens.starts < 0] = self.opener
-        return ids
+    def ids(self, tokens: Spans) -> Ids:
+        return self.vocabulary.ids(tokens, self.unknown, self.opener)
 
-    def _sums(self, ids: Array, first: int, ends: Array) -> tuple[Array, Array]:
+    def _scores(self, ids: Ids, first: int, ends: Int32s) -> Score:
         logs, _ = self.table.score(ids, first)
-        counts, surprises = np.zeros((4, len(ends)), np.int64), np.empty((2, len(ends)))
-        add_up(ids[first:], logs, ends, self.opener, self.unknown, self.widths, counts, surprises)
-        return counts, surprises
+        fields = *np.zeros((4, len(ends)), np.int64), *np.empty((2, len(ends)))
+        _sum_documents(ids[first:], logs, ends, self.opener, self.unknown, self.widths, fields)
+        return Score(*fields)
 
-    def documents(self, block: Block) -> tuple[Array, Array]:
-        """The whole-number fields of `Score` for each document of a block, and its two surprises."""
-        tokens, ends = self.tokenizer.split(self.tokenizer.documents(block), self.tokenizer.document_markers)
+    def documents(self, block: Block, run: int | None = None) -> Score:
+        """The scores of a block's documents, as arrays. `repeated` counts runs of `run` tokens, or else n-grams."""
+        tokens, ends = self.tokenizer.split(self.tokenizer.documents(block), self.tokenizer.framing.document_markers)
         ids = self.ids(tokens)
-        counts, surprises = self._sums(ids, 0, ends)
-        counts[2] = Hashes(ids).repeats(ends, self.table.order, self.opener)
-        return counts, surprises
+        repeated: Any = Hashes(ids).repeats(ends, run or self.table.order, self.opener)
+        return self._scores(ids, 0, ends)._replace(repeated=repeated)
 
     def each(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Iterator[Score]]:
-        for counts, surprises in work.local_map(self.documents, blocks):
-            yield map(tuple.__new__, repeat(Score), zip(*counts.tolist(), *surprises.tolist(), strict=True))
+        return map(_singly, work.local_map(self.documents, blocks))
 
-    def running_tokens(self, piece: tuple[str, Block]) -> Spans:
-        return self.tokenizer.split(self.tokenizer.running_text(piece), self.tokenizer.markers)[0]
+    def running_ids(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Ids]:
+        return work.local_map(lambda piece: self.ids(self.tokenizer.running(piece)), self.tokenizer.pieces(blocks))
 
-    def running_ids(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Array]:
-        return work.local_map(lambda piece: self.ids(self.running_tokens(piece)), self.tokenizer.pieces(blocks))
-
-    def after(self, before: Array, ids: Array) -> tuple[Array, int]:
+    def after(self, before: Ids, ids: Ids) -> tuple[Ids, int]:
         """Ids with those that lead up to them in a stream, and the index of the first prediction."""
         if self.context_only:
             ids = np.concatenate([before[-self.context_only :], ids])
         return ids, min(self.context_only, len(ids))
 
-    def _in_context(self, chunks: Iterable[Array]) -> Iterator[tuple[Array, int]]:
-        job = np.empty(0, np.int32), 0
-        for ids in chunks:
-            yield (job := self.after(job[0], ids))
+    def _in_context(self, chunks: Iterable[Ids]) -> Iterator[tuple[Ids, int]]:
+        ids = np.empty(0, np.int32)
+        for chunk in chunks:
+            ids, first = self.after(ids, chunk)
+            yield ids, first
 
-    def _total(self, job: tuple[Array, int]) -> tuple[Array, Array]:
+    def _total(self, job: tuple[Ids, int]) -> Score:
         ids, first = job
-        return self._sums(ids, first, np.array([len(ids) - first], np.int32))
+        return next(_singly(self._scores(ids, first, np.array([len(ids) - first], np.int32))))._replace(repeated=None)
 
     def pooled(self, text: Iterable[Block] | Corpus, work: Workspace) -> Score:
-        chunks: Iterable[Array]
+        chunks: Iterable[Ids]
         if isinstance(text, Corpus):
             chunks = (chunk[:] for chunk in text.recoded(self.vocabulary, work, self.unknown).chunks)
         else:
             chunks = self.running_ids(text, work)
-        counts, surprises = np.zeros((4, 1), np.int64), np.zeros((2, 1))
-        for more in work.local_map(self._total, self._in_context(chunks), "Scoring"):
-            counts, surprises = counts + more[0], surprises + more[1]
-        return _pooled(counts, surprises)
+        return sum(work.local_map(self._total, self._in_context(chunks), "Scoring"), Score(0, 0, None, 0, 0.0, 0.0))
 
     @cached_property
-    def _arguments(self) -> tuple[tuple[Array, Array, Array], Array, Array, Array]:
-        vocabulary, tokenizer = self.vocabulary, self.tokenizer
-        settings = tokenizer.mode, tokenizer.markers, self.unknown, len(vocabulary), vocabulary.stop, self.table.order
-        return vocabulary.arrays, self.table.cells, self.widths, np.array([*settings, self.context_only])
+    def _arguments(self) -> tuple[Any, ...]:
+        """Those of `_score_text` that are the same for every text."""
+        arrays = self.vocabulary.arrays, self.table.cells, self.widths
+        rules = self.tokenizer.mode, self.tokenizer.framing.markers, self.unknown, self.vocabulary.stop
+        return *arrays, *rules, self.table.order, self.context_only
 
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread."""
         text = self.tokenizer.clean(text.replace("\0", " "))
         if not self._fused:
-            ids = self.ids(self.tokenizer.split(text, self.tokenizer.markers)[0])
-            return _pooled(*self._total((ids, min(self.context_only, len(ids)))))
+            ids = self.ids(self.tokenizer.split(text, self.tokenizer.framing.markers)[0])
+            return self._total((ids, min(self.context_only, len(ids))))
         data, kinds = (text + TAIL).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
         return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))

@@ -1,10 +1,10 @@
 """A text as token ids, with the vocabulary that numbers them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,17 +12,17 @@ from gradgram.errors import GradgramError
 from gradgram.options.declare import take
 from gradgram.options.reading import Reading
 from gradgram.options.resources import Resources
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids, Int64s, Mask
 from gradgram.runtime.progress import note
-from gradgram.runtime.store import Store, Stored, discard
+from gradgram.runtime.store import Stored
 from gradgram.runtime.workspace import Workspace
 from gradgram.text import sources, spans
-from gradgram.text.sources import Block, Documents, Files
-from gradgram.text.tokenizer import Tokenizer
+from gradgram.text.numbering import Census, number_block, regrouped
+from gradgram.text.sources import Documents, Files
+from gradgram.text.tokenizer import Piece, Tokenizer
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary, sorted_order
 
 _WORD_COST, _CHARACTER_COST = 10, 28  # bytes of memory for each character of a line that is being tokenised
-_TOKEN_COST = 240  # bytes of memory for each distinct token, at the peak
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Corpus:
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     chunks: list[Stored]  # ids; each sequence lies whole in one chunk, from its <s> to its </s>
-    counts: Array  # how often each token is predicted
+    counts: Int64s  # how often each token is predicted
 
     @classmethod
     def from_texts(cls, texts: Iterable[str], **options: Any) -> "Corpus":
@@ -51,7 +51,7 @@ class Corpus:
     def sequences(self) -> int:
         return 1 if self.tokenizer.options.stream else int(self.counts[self.vocabulary.stop])
 
-    def parts(self, held: Array | int, work: Workspace) -> tuple[Self, Self]:
+    def parts(self, held: Mask | int, work: Workspace) -> tuple[Self, Self]:
         """The text without, and with, the sequences that `held` marks; or a stream before and from a position."""
         kept: list[Stored] = []
         taken: list[Stored] = []
@@ -73,7 +73,7 @@ class Corpus:
 
         Unless the vocabulary is closed, it becomes that of the training part, so the held-out loss is an honest one.
         """
-        held: Array | int = int(0.9 * len(self))
+        held: Mask | int = int(0.9 * len(self))
         if not self.tokenizer.options.stream:
             held = np.random.default_rng(seed).permutation(self.sequences) < max(self.sequences // 10, 1)
             held &= self.sequences > 1
@@ -89,7 +89,7 @@ class Corpus:
         ids = vocabulary.ids(self.vocabulary.spans(), unknown)
         mapping = np.append(ids, np.int32(vocabulary.start))
         chunks = [work.store.keep(mapping[chunk[:]]) for chunk in self.chunks]
-        return replace(self, vocabulary=vocabulary, chunks=chunks, counts=_regroup(self.counts, ids, len(vocabulary)))
+        return replace(self, vocabulary=vocabulary, chunks=chunks, counts=regrouped(self.counts, ids, len(vocabulary)))
 
     def beside(self, other: "Source", work: Workspace) -> tuple["Corpus", "Corpus"]:
         """This text and another, such as held-out text, in one vocabulary. Only a closed vocabulary grows for it."""
@@ -137,94 +137,27 @@ def _in_memory(options: dict[str, Any], **source: Any) -> Corpus:
         return _advise(_read(Tokenizer(Reading(**options)), work, **source))
 
 
-class _Numbered(NamedTuple):
-    """A block in ids of its own. Sorted ids are known only when the input ends, and a pipe cannot be read twice."""
-
-    ids: Stored
-    text: Array  # its distinct tokens, joined
-    counts: Array
-    sequences: int
-
-
-def _number(tokenizer: Tokenizer, store: Store, piece: tuple[str, Block]) -> _Numbered:
-    tokens, _ = tokenizer.split(tokenizer.running_text(piece), tokenizer.markers)
-    vocabulary, ids, counts = Vocabulary.intern(tokens, expected=1 << 15)
-    return _Numbered(store.keep(ids), vocabulary.text, counts, (len(ids) - int(counts.sum())) // 2)
-
-
-def _renumber(store: Store, job: tuple[Stored, Array]) -> Stored:
-    ids, mapping = job
-    return store.keep(mapping.take(ids[:]))
-
-
-class _Census:
-    """All the tokens met so far, numbered as they came. Blocks wait, and join in batches as large as the census."""
-
-    def __init__(self, known: list[str], work: Workspace) -> None:
-        self.tokens, _, counts = Vocabulary.intern(spans.of_tokens(known))
-        self.counts = counts * 0
-        self.blocks: list[tuple[Stored, Stored]] = []  # a block's ids, and what they are in the census
-        self._waiting: list[_Numbered] = []
-        self._work = work
-
-    def add(self, block: _Numbered) -> None:
-        self._waiting.append(block)
-        batch = min(max(4 * len(self.tokens), 1 << 21), 2 * self._work.quarter // _TOKEN_COST)
-        if sum(len(block.counts) for block in self._waiting) > batch:
-            self.settle()
-
-    def settle(self) -> None:
-        texts = [self.tokens.text, *(block.text for block in self._waiting)]
-        counts = [self.counts, *(block.counts for block in self._waiting)]
-        joined = spans.of_joined(np.concatenate([*(text[:-8] for text in texts), np.zeros(8, np.uint8)]))
-        expected = len(self.tokens) + (len(joined.starts) - len(self.tokens)) // 3
-        self.tokens, ids, _ = Vocabulary.intern(joined, expected)
-        size, cure = _TOKEN_COST * len(self.tokens) + 4 * len(self.tokens.text), "Use `tokens` with a subword tokenizer"
-        self._work.require(size, f"A vocabulary of {len(self.tokens):,} or more", cure, 3 * self._work.quarter)
-        self.counts = _regroup(np.concatenate(counts), ids, len(self.tokens))
-        mappings = np.split(ids, np.cumsum([len(part) for part in counts[:-1]]))[1:]
-        for block, mapping in zip(self._waiting, mappings, strict=True):
-            self.blocks.append((block.ids, self._work.store.keep(mapping.copy())))
-        self._waiting = []
-
-
 def _read(tokenizer: Tokenizer, work: Workspace, files: Files | None = None, texts: Iterable[str] = ()) -> Corpus:
     names = [] if files is None else sources.expand(files)
     cost = _CHARACTER_COST if tokenizer.mode == spans.CHARACTERS else _WORD_COST
     blocks = sources.from_texts(texts) if files is None else tokenizer.blocks(names, 3 * work.quarter // cost)
-    markers = [STOP] * (not tokenizer.options.stream) + [UNKNOWN] * (not tokenizer.options.closed_vocab)
-    census, sequences = _Census(markers + (tokenizer.subwords.tokens if tokenizer.subwords else []), work), 0
+    known = [*tokenizer.framing.closing, *([] if tokenizer.options.closed_vocab else [UNKNOWN])]
+    known += tokenizer.subwords.tokens if tokenizer.subwords else []
 
-    def huge(piece: tuple[str, Block]) -> bool:
+    def huge(piece: Piece) -> bool:
         return not isinstance(piece[1], Documents) and cost * len(piece[1].text) > work.task_bytes
 
-    for block in work.map(partial(_number, tokenizer, work.store), tokenizer.pieces(blocks), "Reading", huge=huge):
-        census.add(block)
-        sequences += block.sequences
-    census.settle()
+    numbered = work.map(partial(number_block, tokenizer, work.store), tokenizer.pieces(blocks), "Reading", huge=huge)
+    census = Census(known, numbered, work)
     if not census.counts.any():
         raise GradgramError(f"There is no text in {', '.join(names[:3]) or 'the input'}. Give some that has words.")
-    census.counts[0] += sequences  # </s> came first; a stream has no sequences to add
+    census.counts[0] += census.sequences  # </s> came first; a stream has no sequences to add
     vocabulary, ids = _choose(census.tokens, census.counts, tokenizer)
-
-    def jobs() -> Iterator[tuple[Stored, Array]]:
-        for numbered, mapping in census.blocks:  # the markers are -2 and -1, so they index from the end
-            yield numbered, np.append(ids[mapping[:]], np.array([vocabulary.stop, vocabulary.start], np.int32))
-
-    chunks = []
-    for index, chunk in enumerate(work.map(partial(_renumber, work.store), jobs(), "Numbering", len(census.blocks))):
-        chunks.append(chunk)
-        for stored in census.blocks[index]:
-            discard(stored)
-        census.blocks[index] = chunk, chunk  # frees the block's first ids
-    return Corpus(tokenizer, vocabulary, chunks, _regroup(census.counts, ids, len(vocabulary)))
+    chunks = census.renumbered(vocabulary, ids)
+    return Corpus(tokenizer, vocabulary, chunks, regrouped(census.counts, ids, len(vocabulary)))
 
 
-def _regroup(counts: Array, ids: Array, size: int) -> Array:
-    return np.bincount(ids, counts, size)[:size].astype(np.int64)
-
-
-def _choose(tokens: Vocabulary, counts: Array, tokenizer: Tokenizer) -> tuple[Vocabulary, Array]:
+def _choose(tokens: Vocabulary, counts: Int64s, tokenizer: Tokenizer) -> tuple[Vocabulary, Ids]:
     """The vocabulary that the options leave, and each token's id in it. Ties for the last place go by sorted order."""
     options = tokenizer.options
     markers = tokens.ids([STOP, UNKNOWN])

@@ -1,10 +1,10 @@
-"""Recognise runs of tokens that stand in two places."""
+"""Recognise runs of tokens that occur in two places."""
 
 from functools import partial
 
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids, Int32s, Int64s
 from gradgram.runtime.kernels import kernel, scramble
 from gradgram.runtime.store import Stored
 from gradgram.runtime.workspace import Workspace
@@ -22,14 +22,16 @@ def copy_length(tokenizer: Tokenizer) -> int:
 
 
 @kernel
-def _prefixes(ids: Array, hashes: Array) -> None:
+def _prefixes(ids: Ids, hashes: Int64s) -> None:
     hashes[0] = running = 0
     for at in range(len(ids)):
         hashes[at + 1] = running = running * _BASE + ids[at] + 1
 
 
 @kernel
-def _count_repeats(hashes: Array, lasts: Array, ends: Array, length: int, start: int, seen: Array, out: Array) -> None:
+def _count_repeats(
+    hashes: Int64s, lasts: Ids, ends: Int32s, length: int, start: int, seen: Int64s, out: Int64s
+) -> None:
     """`lasts` holds each run's last id. `seen` has four slots for each id of the longest document."""
     low = 0
     for document in range(len(ends)):
@@ -38,7 +40,7 @@ def _count_repeats(hashes: Array, lasts: Array, ends: Array, length: int, start:
             seen[slot] = 0
         for at in range(low, ends[document] - length + 1):
             run = hashes[np.uint64(at)]
-            slot = scramble(run) * slots >> 32
+            slot = (scramble(run) * slots) >> 32
             while (seen[np.uint64(slot)] != 0) & (seen[np.uint64(slot)] != run):
                 slot = slot + 1 if slot + 1 < slots else 0
             count += (seen[np.uint64(slot)] == run) & (lasts[np.uint64(at)] != start)
@@ -49,34 +51,34 @@ def _count_repeats(hashes: Array, lasts: Array, ends: Array, length: int, start:
 class Hashes:
     """A hash of any run of ids: a polynomial modulo 2^64, from those of two prefixes."""
 
-    def __init__(self, ids: Array) -> None:
+    def __init__(self, ids: Ids) -> None:
         self._ids, self._prefixes = ids, np.empty(len(ids) + 1, np.int64)
         _prefixes(ids, self._prefixes)
 
-    def between(self, starts: Array, ends: Array) -> Array:
-        hashes: Array = self._prefixes[ends] - self._prefixes[starts] * np.int64(_BASE) ** (ends - starts)
+    def between(self, starts: Int64s, ends: Int64s) -> Int64s:
+        hashes: Int64s = self._prefixes[ends] - self._prefixes[starts] * np.int64(_BASE) ** (ends - starts)
         return hashes
 
-    def every(self, length: int) -> Array:
+    def every(self, length: int) -> Int64s:
         """Of the run of this length that starts at each position."""
-        hashes: Array = self._prefixes[length:] - self._prefixes[:-length] * np.array([_BASE]) ** length
+        hashes: Int64s = self._prefixes[length:] - self._prefixes[:-length] * np.array([_BASE]) ** length
         return hashes
 
-    def repeats(self, ends: Array, length: int, start: int) -> Array:
-        """For the documents that stop at `ends`: how many runs each has had before, bar those that end in `start`."""
+    def repeats(self, ends: Int32s, length: int, start: int) -> Int64s:
+        """For the documents that stop at `ends`: how many runs each has had before that do not end in `start`."""
         seen, counts = np.empty(4 * int(np.diff(ends, prepend=0).max()), np.int64), np.empty(len(ends), np.int64)
         _count_repeats(self.every(length), self._ids[length - 1 :], ends, length, start, seen, counts)
         return counts
 
 
-def _sample(length: int, bits: int, chunk: Stored) -> Array:
+def _sample(length: int, bits: int, chunk: Stored) -> Int64s:
     hashes = Hashes(chunk[:]).every(length)
-    sample: Array = hashes[hashes >> 32 & (1 << bits) - 1 == 0]  # by content, so that copies are drawn together
+    sample: Int64s = hashes[(hashes >> 32) & ((1 << bits) - 1) == 0]  # by content, so that copies are drawn together
     return sample
 
 
 def duplicated(corpus: Corpus, work: Workspace) -> float:
-    """About what share of a corpus's long runs stand in it more than once."""
+    """About what share of a corpus's long runs occur in it more than once."""
     task = partial(_sample, copy_length(corpus.tokenizer), (len(corpus) // _SAMPLED).bit_length())
     _, counts = np.unique(np.concatenate(list(work.map(task, corpus.chunks))), return_counts=True)
     return float(counts[counts > 1].sum() / max(counts.sum(), 1))

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +14,9 @@ from gradgram.options.reading import Reading
 from gradgram.runtime.arrays import Array
 from gradgram.runtime.files import reading
 from gradgram.text import sources, spans
+from gradgram.text.framing import AS_STREAM, IN_SEQUENCES
 from gradgram.text.sources import Block, Files, Prose
-from gradgram.text.spans import CHARACTERS, DOCUMENTS, NO_MARKERS, SEQUENCES, SPACED, WORDS, Spans
+from gradgram.text.spans import CHARACTERS, SPACED, WORDS, Spans
 from gradgram.text.subwords import Subwords
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
 
@@ -23,6 +24,8 @@ _MODES = {"word": WORDS, "space": SPACED, "char": CHARACTERS}
 _ODD_SPACE = re.compile(f"[{spans.ODD_SPACE}]")
 _LAST_WORD = re.compile(r".*\w(?=\s)", re.DOTALL)
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
+
+Piece = tuple[str, Block]  # a block, after any line break that separates it from the document before
 
 
 class Tokenizer:
@@ -37,8 +40,7 @@ class Tokenizer:
                 with reading(options.tokens) as file:
                     definition = file.read().decode("utf-8-sig", "replace")
             self.subwords = Subwords(definition, options.tokens)
-        # A stream is marked only where documents are scored apart.
-        self.markers, self.document_markers = (NO_MARKERS, DOCUMENTS) if options.stream else (SEQUENCES, SEQUENCES)
+        self.framing = AS_STREAM if options.stream else IN_SEQUENCES
 
     def settings(self) -> dict[str, Any]:
         """What a model's file keeps. The encoding belongs to a file, and the tokenizer's folder to a machine."""
@@ -110,7 +112,7 @@ class Tokenizer:
             text = "\0".join(text.replace("\0", " ") for text in texts)
         return self.clean(text)
 
-    def running_text(self, piece: tuple[str, Block]) -> str:
+    def running_text(self, piece: Piece) -> str:
         """The clean text of one of `pieces`, where documents are not told apart."""
         lead, block = piece
         if isinstance(block, Prose):
@@ -118,22 +120,27 @@ class Tokenizer:
         text = self.documents(block)
         return lead + text.replace("\0", "\n") if self.options.stream else text
 
+    def running(self, piece: Piece) -> Spans:
+        return self.split(self.running_text(piece), self.framing.markers)[0]
+
     @staticmethod
-    def pieces(blocks: Iterable[Block]) -> Iterator[tuple[str, Block]]:
-        """Each block, after the line break that parts it from the document before."""
+    def pieces(blocks: Iterable[Block]) -> Iterator[Piece]:
         lead = ""
         for block in blocks:
             yield (lead if not isinstance(block, Prose) or block.opens_file else ""), block
             lead = "" if isinstance(block, Prose) and block.text.endswith("\n") else "\n"
 
-    def blocks(self, files: Files, longest: int = sources.MAX_LINE) -> Iterator[Block]:
-        """The blocks of some files, cut only where a sequence ends or, in a stream, where a token does."""
-        cut = sources.last_line_end
+    @property
+    def cut(self) -> Callable[[str], int]:
+        """Says where a block of plain text may end: where a sequence does or, in a stream, where a token does."""
         if self.options.unit == "sentence":
-            from gradgram.text.sentences import last_sentence_end as cut
-        elif self.options.stream:
-            cut = _last_token_end
-        return sources.from_files(files, self.options, cut=cut, longest=longest)
+            from gradgram.text.sentences import last_sentence_end
+
+            return last_sentence_end
+        return _last_token_end if self.options.stream else sources.last_line_end
+
+    def blocks(self, files: Files, longest: int = sources.MAX_LINE) -> Iterator[Block]:
+        return sources.from_files(files, self.options, cut=self.cut, longest=longest)
 
 
 def _last_token_end(text: str) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Self, overload
 import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Bytes, Ids, Int32s, Int64s
 from gradgram.runtime.kernels import copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
 from gradgram.text import spans
 from gradgram.text.spans import OPEN, Spans
@@ -22,15 +22,19 @@ _BLOCK = 64  # tokens whose slots are fetched together
 
 
 @inline
-def _key(data: Any, start: int, length: int) -> tuple[int, int]:
+def _first_bytes(eight: int, count: int) -> int:
+    return eight if count == 8 else eight & ((1 << (8 * count)) - 1)
+
+
+@inline
+def _key(data: Bytes, start: int, length: int) -> tuple[int, int]:
     """A token's first eight bytes, and its next four in the top half of a second number.
 
     That is all of nearly every token. A longer one gets a hash and a mark, and a match then needs a second look.
     """
     if length <= _EXACT:
         head, tail = min(length, 8), max(length - 8, 0)
-        first = load8(data, start) & (1 << 4 * head << 4 * head) - 1
-        return first, (load8(data, start + head) & (1 << 8 * tail) - 1) << 32
+        return _first_bytes(load8(data, start), head), _first_bytes(load8(data, start + head), tail) << 32
     first = length
     for at in range(start, start + length - 8, 8):
         first = (first ^ load8(data, at)) * 0x2545F4914F6CDD1D
@@ -39,16 +43,16 @@ def _key(data: Any, start: int, length: int) -> tuple[int, int]:
 
 
 @inline
-def _home(first: int, second: int, slots: Array) -> int:
-    return 2 * (scramble(first ^ first >> 31 ^ second >> 13) * (len(slots) >> 1) >> 32)
+def _home(first: int, second: int, slots: Int64s) -> int:
+    return 2 * ((scramble(first ^ (first >> 31) ^ (second >> 13)) * (len(slots) // 2)) >> 32)
 
 
 @inline
-def _same(data: Any, start: int, length: int, token: int, text: Array, offsets: Array) -> bool:
+def _same(data: Bytes, start: int, length: int, token: int, text: Bytes, offsets: Int64s) -> bool:
     if not (0 <= token < len(offsets) - 1 and 0 <= offsets[token] <= len(text) - length):
         raise DamagedModelError
     at = offsets[token]
-    different = offsets[token + 1] - at - 1 ^ length
+    different = (offsets[token + 1] - at - 1) ^ length
     for offset in range(0, length, 8):
         different |= load8(text, at + min(offset, length - 8)) ^ load8(data, start + min(offset, length - 8))
     return not different
@@ -56,13 +60,13 @@ def _same(data: Any, start: int, length: int, token: int, text: Array, offsets: 
 
 @inline
 def _slot(
-    key: tuple[int, int], slot: int, data: Any, start: int, length: int, text: Array, offsets: Array, slots: Array
+    key: tuple[int, int], slot: int, data: Bytes, start: int, length: int, text: Bytes, offsets: Int64s, slots: Int64s
 ) -> int:
     """The slot that holds a token, or the empty one where it belongs. A slot is a key, with one more than the id."""
-    for _ in range(len(slots) >> 1):
+    for _ in range(len(slots) // 2):
         first, second = slots[np.uint64(slot)], slots[np.uint64(slot + 1)]
-        differs = first ^ key[0] | second & ~_ID ^ key[1]
-        if not differs * (second != 0) and (
+        differs = (first ^ key[0]) | ((second & ~_ID) ^ key[1])
+        if ((differs == 0) | (second == 0)) and (
             length <= _EXACT or not second or _same(data, start, length, (second & _ID) - 1, text, offsets)
         ):
             return slot
@@ -71,7 +75,7 @@ def _slot(
 
 
 @inline
-def _aim(data: Any, starts: Array, ends: Array, low: int, slots: Array, scratch: Array) -> int:
+def _aim(data: Bytes, starts: Int32s, ends: Int32s, low: int, slots: Int64s, scratch: Int64s) -> int:
     """Work out the keys of a block of tokens, and start to fetch their slots. A marker is taken for an empty token."""
     lanes = min(_BLOCK, len(starts) - low)
     for lane in range(lanes):
@@ -84,7 +88,7 @@ def _aim(data: Any, starts: Array, ends: Array, low: int, slots: Array, scratch:
 
 @kernel
 def _intern(
-    data: Array, starts: Array, ends: Array, text: Array, offsets: Array, slots: Array, scratch: Array, ids: Array
+    data: Bytes, starts: Int32s, ends: Int32s, text: Bytes, offsets: Int64s, slots: Int64s, scratch: Int64s, ids: Ids
 ) -> int:
     """Number tokens as they first appear; markers stay negative. Returns how many there are, or -1 if too many."""
     size = 0
@@ -105,10 +109,14 @@ def _intern(
 
 @kernel
 def look_up(
-    tokens: tuple[Any, Array, Array], table: tuple[Array, Array, Array], special: Any, scratch: Array, ids: Array
+    tokens: tuple[Bytes, Int32s, Int32s],
+    table: tuple[Bytes, Int64s, Int64s],
+    special: tuple[int, int, int],
+    scratch: Int64s,
+    ids: Ids,
 ) -> None:
     """Fill in each span's id. `special` holds the ids of an unlisted token, of OPEN and of CLOSE."""
-    (data, starts, ends), (text, offsets, slots) = tokens, table
+    (data, starts, ends), (text, offsets, slots), (unlisted, opening, closing) = tokens, table, special
     for low in range(0, len(starts), _BLOCK):
         for lane in range(_aim(data, starts, ends, low, slots, scratch)):
             at, key = np.uint64(low + lane), (scratch[3 * lane], scratch[3 * lane + 1])
@@ -117,8 +125,8 @@ def look_up(
             token = (slots[np.uint64(slot + 1)] & _ID) - 1
             if token >= len(offsets) - 1:
                 raise DamagedModelError
-            otherwise = special[0] if start >= 0 else special[1] if start == OPEN else special[2]
-            ids[at] = token + (otherwise - token & (token | start) >> 63)
+            otherwise = unlisted if start >= 0 else opening if start == OPEN else closing
+            ids[at] = token if min(token, start) >= 0 else otherwise
 
 
 class Vocabulary(Sequence[str]):
@@ -128,7 +136,7 @@ class Vocabulary(Sequence[str]):
     and `out_of_vocabulary`, for a token that a closed vocabulary lacks.
     """
 
-    def __init__(self, text: Array, offsets: Array, slots: Array) -> None:
+    def __init__(self, text: Bytes, offsets: Int64s, slots: Int64s) -> None:
         self.text = frozen(text)  # each token and a NUL, with eight bytes to spare
         self.offsets = frozen(offsets)
         self.slots = frozen(slots)
@@ -136,7 +144,7 @@ class Vocabulary(Sequence[str]):
         self.start, self.padding, self.out_of_vocabulary = range(len(self), len(self) + 3)
 
     @classmethod
-    def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Array, Array]:
+    def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Ids, Int64s]:
         """The distinct tokens in order of appearance, each span's id, and each token's count."""
         room = min(expected or len(tokens.starts), len(tokens.starts)) + 1
         ids, scratch = np.empty(len(tokens.starts), np.int32), np.empty(3 * _BLOCK, np.int64)
@@ -149,7 +157,7 @@ class Vocabulary(Sequence[str]):
             room = min(4 * room, len(ids) + 1)
 
     @classmethod
-    def sorted(cls, tokens: Spans) -> tuple[Self, Array]:
+    def sorted(cls, tokens: Spans) -> tuple[Self, Ids]:
         """A model's vocabulary, from distinct tokens, and the id that each of them gets."""
         if len(tokens.starts) > MAX_VOCABULARY:
             raise GradgramError(
@@ -169,19 +177,19 @@ class Vocabulary(Sequence[str]):
         """A model's vocabulary, from tokens in any order."""
         return cls.sorted(spans.of_tokens(list(dict.fromkeys(tokens))))[0]
 
-    def spans(self, ids: Array | slice = slice(None)) -> Spans:
+    def spans(self, ids: Int64s | slice = slice(None)) -> Spans:
         """The spans of the tokens with these ids; by default, of them all."""
         starts, ends = self.offsets[:-1][ids], self.offsets[1:][ids] - 1
         if not np.all((starts >= 0) & (starts <= ends) & (ends < len(self.text) - 8)):
             raise DamagedModelError
         return Spans(self.text, starts.astype(np.int32), ends.astype(np.int32))
 
-    def ids(self, tokens: Spans | Sequence[str], unlisted: int = -1) -> Array:
-        """The id of each token. Markers get the ids of `<s>` and `</s>`."""
+    def ids(self, tokens: Spans | Sequence[str], unlisted: int = -1, opener: int | None = None) -> Ids:
+        """The id of each token. Markers get the id of `<s>`, or else `opener`, and that of `</s>`."""
         tokens = tokens if isinstance(tokens, Spans) else spans.of_tokens(list(tokens))
-        return self._look_up(tokens, (unlisted, self.start, self.stop))
+        return self._look_up(tokens, (unlisted, opener or self.start, self.stop))
 
-    def _look_up(self, tokens: Spans, special: tuple[int, int, int]) -> Array:
+    def _look_up(self, tokens: Spans, special: tuple[int, int, int]) -> Ids:
         ids = np.empty(len(tokens.starts), np.int32)
         look_up((*tokens,), self.arrays, special, np.empty(3 * _BLOCK, np.int64), ids)
         return ids
@@ -236,10 +244,10 @@ class Vocabulary(Sequence[str]):
         return f"<Vocabulary of {len(self):,}: {shown}{', ...' * (len(self) > 8)}>"
 
 
-def sorted_order(tokens: Spans) -> Array:
+def sorted_order(tokens: Spans) -> Int64s:
     """The argsort of distinct tokens, as Python sorts strings: by eight bytes, then the next eight where they tie."""
     eights = np.ndarray(len(tokens.data) - 7, ">u8", tokens.data, strides=(1,))
-    masks = np.array([-1 << 8 * (8 - length) & (1 << 64) - 1 for length in range(9)], np.uint64)
+    masks = np.array([(1 << 64) - (1 << (64 - 8 * length)) for length in range(9)], np.uint64)
     order, tied = np.arange(len(tokens.starts)), np.arange(len(tokens.starts))
     group, offset = np.zeros(len(order), np.int64), 0
     while len(tied):
