@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import xxhash
 
 from gradgram.errors import GradgramError
 from gradgram.options.estimating import MAX_ORDER
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Bytes, Int64s
 from gradgram.runtime.files import PathLike, replacing
 from gradgram.table.cells import SLACK
 from gradgram.table.hashed import Hashed
@@ -22,63 +22,65 @@ from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
 VERSION = 2
 SMALL = 4 << 20  # a file up to this size is checked whole, and not mapped, whenever it is opened
 _MAX_HEADER = 100_000_000  # safetensors' own limit
+_CACHE_LINE = 64
 _ARRAYS = {"vocabulary.offsets": "I64", "vocabulary.slots": "I64", "cells": "I64", "vocabulary.text": "U8"}
 _TYPES: dict[str, np.dtype[Any]] = {"I64": np.dtype("<i8"), "U8": np.dtype("u1")}
 
 
-def _header(table: Table, cells: int, checksum: xxhash.xxh3_64) -> bytes:
-    vocabulary = table.vocabulary
+def _header(table: Table, lengths: list[int], checksum: xxhash.xxh3_64) -> bytes:
     described = {"text": table.tokenizer.settings(), "ngrams": table.ngrams, "about": table.about}
     model = json.dumps(described | {"closed": table.closed, "zeros": table.zeros})
     checksum.update(model.encode())
-    header: dict[str, Any] = {
-        "__metadata__": {"format": "gradgram", "version": str(VERSION), "model": model, "xxh3": checksum.hexdigest()}
-    }
-    at, lengths = 0, (len(vocabulary.offsets), len(vocabulary.slots), cells, len(vocabulary.text))
+    metadata = {"format": "gradgram", "version": str(VERSION), "model": model, "xxh3": checksum.hexdigest()}
+    header: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
     for (name, kind), length in zip(_ARRAYS.items(), lengths, strict=True):
-        header[name] = {
-            "dtype": kind,
-            "shape": [length],
-            "data_offsets": [at, at := at + length * _TYPES[kind].itemsize],
-        }
+        start, end = end, end + length * _TYPES[kind].itemsize
+        header[name] = {"dtype": kind, "shape": [length], "data_offsets": [start, end]}
     return json.dumps(header).encode()
 
 
-def write(table: Table, path: PathLike, pieces: Iterable[Array] | None = None) -> None:
+def _body_start(table: Table) -> int:
+    """The first cache line past the longest header that the table could need."""
+    longest = _header(replace(table, ngrams=[2**62] * table.order), [2**59] * len(_ARRAYS), xxhash.xxh3_64())
+    return ((8 + len(longest)) // _CACHE_LINE + 1) * _CACHE_LINE
+
+
+def write(table: Table, path: PathLike, pieces: Iterable[Int64s] | None = None) -> None:
     """`pieces` are the cells of a table that is still being built. The header comes last, once it is known."""
-    vocabulary, checksum = table.vocabulary, xxhash.xxh3_64()
-    widest = Table(table.tokenizer, vocabulary, [1 << 62] * table.order, table.layout, table.about)
-    room = len(_header(widest, 1 << 59, checksum.copy())) // 64 * 64 + 120  # so that the arrays start on a cache line
+    vocabulary, checksum, room = table.vocabulary, xxhash.xxh3_64(), _body_start(table) - 8
+    cells = [table.cells] if pieces is None else pieces
+    arrays: list[Iterable[Array]] = [[vocabulary.offsets], [vocabulary.slots], cells, [vocabulary.text]]
+    lengths = [0] * len(arrays)
     with replacing(path) as file:
-        file.write(bytes(8 + room))
-        cells = [table.cells] if pieces is None else pieces
-        for array in chain([vocabulary.offsets, vocabulary.slots], cells, [vocabulary.text]):
-            checksum.update(array.data)
-            file.write(array.data)
-        others = 8 + room + vocabulary.offsets.nbytes + vocabulary.slots.nbytes + vocabulary.text.nbytes
-        header = _header(table, (file.tell() - others) // 8, checksum)
+        file.seek(8 + room)
+        for index, array in enumerate(arrays):
+            for piece in array:
+                checksum.update(piece.data)
+                file.write(piece.data)
+                lengths[index] += len(piece)
         file.seek(0)
-        file.write(room.to_bytes(8, "little") + header.ljust(room))
+        file.write(room.to_bytes(8, "little") + _header(table, lengths, checksum).ljust(room))
 
 
 def is_gg(opening: bytes) -> bool:
-    return opening[5:9] == b"\0\0\0{"
+    return opening[5:9] == b"\0\0\0{"  # the top of the header's length, and its first character
 
 
 def read(path: PathLike, verify: bool = False) -> Table:
     """Open a file. Of a large one only the header is read, unless `verify` asks for its checksum."""
-    size = Path(path).stat().st_size
-    data = np.fromfile(path, np.uint8) if size <= SMALL else np.asarray(np.memmap(path, np.uint8, "r"))
+    small = Path(path).stat().st_size <= SMALL
+    data = np.fromfile(path, np.uint8) if small else np.asarray(np.memmap(path, np.uint8, "r"))
     try:
-        return _parse(data, path, verify or size <= SMALL)
-    except _NewerFormatError:
-        raise
+        room = int.from_bytes(data[:8].tobytes(), "little")
+        _expect(room <= _MAX_HEADER and room % 8 == 0)
+        header, body = json.loads(data[8 : 8 + room].tobytes()), data[8 + room :]
+        _expect(header["__metadata__"]["format"] == "gradgram")
+        if (version := int(header["__metadata__"]["version"])) <= VERSION:
+            return _table(header, body, verify or small)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
         raise GradgramError(f"{path} is damaged, cut short or not a gradgram model. Copy or build it again.") from None
-
-
-class _NewerFormatError(GradgramError):
-    pass
+    raise GradgramError(f"{path} is in format {version}, newer than this gradgram's {VERSION}. Upgrade gradgram.")
 
 
 def _expect(holds: object) -> None:
@@ -86,30 +88,23 @@ def _expect(holds: object) -> None:
         raise ValueError
 
 
-def _parse(data: Array, path: PathLike, verify: bool) -> Table:
-    room = int.from_bytes(data[:8].tobytes(), "little")
-    _expect(room <= _MAX_HEADER and room % 8 == 0)
-    header, body = json.loads(data[8 : 8 + room].tobytes()), data[8 + room :]
+def _table(header: dict[str, Any], body: Bytes, verify: bool) -> Table:
     metadata = header["__metadata__"]
-    _expect(metadata["format"] == "gradgram")
-    if int(metadata["version"]) > VERSION:
-        raise _NewerFormatError(
-            f"{path} is in format {int(metadata['version'])}, newer than this gradgram's {VERSION}. Upgrade gradgram."
-        )
     if verify:
         checksum = xxhash.xxh3_64(body.data)
         checksum.update(metadata["model"].encode())
         _expect(checksum.hexdigest() == metadata["xxh3"])
-    arrays, at = [], 0
+    arrays, used = [], 0
     for name, kind in _ARRAYS.items():
         start, end = header[name]["data_offsets"]
-        _expect(header[name]["dtype"] == kind and at == start <= end <= len(body))
-        arrays.append(body[start : (at := end)].view(_TYPES[kind]))
+        _expect(header[name]["dtype"] == kind and used == start <= end <= len(body))
+        arrays.append(body[start:end].view(_TYPES[kind]))
+        used = end
     offsets, slots, cells, text = arrays
     model = json.loads(metadata["model"])
     ngrams = model["ngrams"]
-    _expect(at == len(body) and len(cells) > SLACK and 1 < len(offsets) <= min(MAX_VOCABULARY + 1, len(text) - 7))
-    _expect(2 * len(offsets) <= len(slots) < 1 << 31 and len(text) < 1 << 31 and isinstance(model["about"], dict))
+    _expect(used == len(body) and len(cells) > SLACK and 1 < len(offsets) <= min(MAX_VOCABULARY + 1, len(text) - 7))
+    _expect(2 * len(offsets) <= len(slots) < 2**31 and len(text) < 2**31 and isinstance(model["about"], dict))
     _expect(1 <= len(ngrams) <= MAX_ORDER and all(type(count) is int and 0 <= count <= len(cells) for count in ngrams))
     tokenizer, vocabulary = Tokenizer.from_settings(model["text"]), Vocabulary(text, offsets, slots)
     layout = Hashed(cells, len(vocabulary), len(ngrams))
