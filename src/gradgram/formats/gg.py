@@ -14,8 +14,12 @@ from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.arrays import Array, Bytes, Int64s
 from gradgram.runtime.files import PathLike, replacing
 from gradgram.table.cells import SLACK
+from gradgram.table.compact.layout import Compact
+from gradgram.table.compact.records import COLUMNS, CompactArrays
 from gradgram.table.hashed import Hashed
+from gradgram.table.layout import Layout
 from gradgram.table.table import Table
+from gradgram.text.spans import Spans
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
 
@@ -23,35 +27,56 @@ VERSION = 2
 SMALL = 4 << 20  # a file up to this size is checked whole, and not mapped, whenever it is opened
 _MAX_HEADER = 100_000_000  # safetensors' own limit
 _CACHE_LINE = 64
-_ARRAYS = {"vocabulary.offsets": "I64", "vocabulary.slots": "I64", "cells": "I64", "vocabulary.text": "U8"}
-_TYPES: dict[str, np.dtype[Any]] = {"I64": np.dtype("<i8"), "U8": np.dtype("u1")}
+_TYPES: dict[str, np.dtype[Any]] = {
+    "I64": np.dtype("<i8"),
+    "U32": np.dtype("<u4"),
+    "F32": np.dtype("<f4"),
+    "U8": np.dtype("u1"),
+}
+# The arrays of each layout, in the order in which they are stored:
+_HASHED = {"vocabulary.offsets": "I64", "vocabulary.slots": "I64", "cells": "I64", "vocabulary.text": "U8"}
+_COMPACT = {"directory": "U32", "codebook_starts": "I64", "codebooks": "F32", "records": "U32", "vocabulary.text": "U8"}
 
 
 def _header(table: Table, lengths: list[int], checksum: xxhash.xxh3_64) -> bytes:
     described = {"text": table.tokenizer.settings(), "ngrams": table.ngrams, "about": table.about}
-    model = json.dumps(described | {"closed": table.closed, "zeros": table.zeros})
+    compact = {"bits": table.layout.bits} if isinstance(table.layout, Compact) else {}
+    model = json.dumps(described | {"closed": table.closed, "zeros": table.zeros} | compact)
     checksum.update(model.encode())
     metadata = {"format": "gradgram", "version": str(VERSION), "model": model, "xxh3": checksum.hexdigest()}
     header: dict[str, Any] = {"__metadata__": metadata}
     end = 0
-    for (name, kind), length in zip(_ARRAYS.items(), lengths, strict=True):
+    for (name, kind), length in zip((_COMPACT if compact else _HASHED).items(), lengths, strict=True):
         start, end = end, end + length * _TYPES[kind].itemsize
         header[name] = {"dtype": kind, "shape": [length], "data_offsets": [start, end]}
     return json.dumps(header).encode()
 
 
+def _arrays(table: Table) -> list[Array]:
+    vocabulary, layout = table.vocabulary, table.layout
+    if isinstance(layout, Compact):  # the vocabulary's offsets and hash table would be 56 bytes a token
+        return [*(array.ravel() for array in layout.arrays), vocabulary.text]
+    return [vocabulary.offsets, vocabulary.slots, layout.cells, vocabulary.text]
+
+
 def _body_start(table: Table) -> int:
     """The first cache line past the longest header that the table could need."""
-    longest = _header(replace(table, ngrams=[2**62] * table.order), [2**59] * len(_ARRAYS), xxhash.xxh3_64())
+    lengths = [2**59] * len(_arrays(table))
+    longest = _header(replace(table, ngrams=[2**62] * table.order), lengths, xxhash.xxh3_64())
     return ((8 + len(longest)) // _CACHE_LINE + 1) * _CACHE_LINE
+
+
+def file_size(table: Table) -> int:
+    """The bytes that `write` would write."""
+    return _body_start(table) + sum(array.nbytes for array in _arrays(table))
 
 
 def write(table: Table, path: PathLike, pieces: Iterable[Int64s] | None = None) -> None:
     """`pieces` are the cells of a table that is still being built. The header comes last, once it is known."""
-    vocabulary, checksum, room = table.vocabulary, xxhash.xxh3_64(), _body_start(table) - 8
-    cells = [table.cells] if pieces is None else pieces
-    arrays: list[Iterable[Array]] = [[vocabulary.offsets], [vocabulary.slots], cells, [vocabulary.text]]
-    lengths = [0] * len(arrays)
+    arrays: list[Iterable[Array]] = [[array] for array in _arrays(table)]
+    if pieces is not None:
+        arrays[list(_HASHED).index("cells")] = pieces
+    lengths, checksum, room = [0] * len(arrays), xxhash.xxh3_64(), _body_start(table) - 8
     with replacing(path) as file:
         file.seek(8 + room)
         for index, array in enumerate(arrays):
@@ -94,18 +119,42 @@ def _table(header: dict[str, Any], body: Bytes, verify: bool) -> Table:
         checksum = xxhash.xxh3_64(body.data)
         checksum.update(metadata["model"].encode())
         _expect(checksum.hexdigest() == metadata["xxh3"])
+    model = json.loads(metadata["model"])
+    ngrams, about = model["ngrams"], model["about"]
+    _expect(isinstance(about, dict) and 1 <= len(ngrams) <= MAX_ORDER)
+    _expect(all(type(count) is int and count >= 0 for count in ngrams))
+    tokenizer = Tokenizer.from_settings(model["text"])
+    layout: Layout
+    if "bits" in model:
+        directory, starts, codebooks, records, text = _stored(header, body, _COMPACT)
+        vocabulary = _vocabulary(text, ngrams[0])
+        arrays = CompactArrays(directory.reshape(-1, COLUMNS), starts.reshape(-1, 2), codebooks, records)
+        layout = Compact(arrays, model["bits"], ngrams, Table.empty(tokenizer, vocabulary, len(ngrams)))
+    else:
+        offsets, slots, cells, text = _stored(header, body, _HASHED)
+        _expect(len(cells) > SLACK and max(ngrams) <= len(cells) and 2 * len(offsets) <= len(slots) < 2**31)
+        _expect(1 < len(offsets) <= min(MAX_VOCABULARY + 1, len(text) - 7) and len(text) < 2**31)
+        vocabulary = Vocabulary(text, offsets, slots)
+        layout = Hashed(cells, len(vocabulary), len(ngrams))
+    return Table(tokenizer, vocabulary, list(ngrams), layout, about, model["closed"], model["zeros"])
+
+
+def _stored(header: dict[str, Any], body: Bytes, kinds: dict[str, str]) -> list[Array]:
+    """Some arrays, which must fill the body in this order."""
     arrays, used = [], 0
-    for name, kind in _ARRAYS.items():
+    for name, kind in kinds.items():
         start, end = header[name]["data_offsets"]
         _expect(header[name]["dtype"] == kind and used == start <= end <= len(body))
         arrays.append(body[start:end].view(_TYPES[kind]))
         used = end
-    offsets, slots, cells, text = arrays
-    model = json.loads(metadata["model"])
-    ngrams = model["ngrams"]
-    _expect(used == len(body) and len(cells) > SLACK and 1 < len(offsets) <= min(MAX_VOCABULARY + 1, len(text) - 7))
-    _expect(2 * len(offsets) <= len(slots) < 2**31 and len(text) < 2**31 and isinstance(model["about"], dict))
-    _expect(1 <= len(ngrams) <= MAX_ORDER and all(type(count) is int and 0 <= count <= len(cells) for count in ngrams))
-    tokenizer, vocabulary = Tokenizer.from_settings(model["text"]), Vocabulary(text, offsets, slots)
-    layout = Hashed(cells, len(vocabulary), len(ngrams))
-    return Table(tokenizer, vocabulary, list(ngrams), layout, model["about"], model["closed"], model["zeros"])
+    _expect(used == len(body))
+    return arrays
+
+
+def _vocabulary(text: Bytes, size: int) -> Vocabulary:
+    """The vocabulary of so many distinct tokens, from its `text` alone."""
+    _expect(0 < size <= MAX_VOCABULARY and len(text) < 2**31 and len(text) - np.count_nonzero(text) == size + 8)
+    ends = np.flatnonzero(text[:-8] == 0).astype(np.int32)
+    vocabulary, _, _ = Vocabulary.intern(Spans(text, np.append(np.int32(0), ends[:-1] + 1), ends))
+    _expect(len(vocabulary) == size)
+    return vocabulary

@@ -1,0 +1,135 @@
+"""From the levels of a trie to the arrays of a compact table, and back."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gradgram.errors import DamagedModelError, GradgramError
+from gradgram.runtime.arrays import Float32s, Float64s, Int32s
+from gradgram.runtime.workspace import Workspace
+from gradgram.table.compact import quantise, records
+from gradgram.table.compact.quantise import Codebook, Codes, powers
+from gradgram.table.compact.records import BACKOFF, FIELDS, KEY, LOG, OFFSET, ROW, CompactArrays, Words
+from gradgram.table.trie import TrieLevel
+
+_TASK = 1 << 15  # contexts or records that one task takes, so that its arrays stay in cache
+
+
+class _CodedLevel(NamedTuple):
+    """A level on its way to records."""
+
+    exact: TrieLevel
+    starts: Int32s  # of its rows, one for each n-gram of the level below, and where the last one ends
+    log_book: Codebook
+    backoff_book: Codebook
+    keys: Int32s
+    log_codes: Codes
+    backoff_codes: Codes
+    errors: Float32s  # what quantising adds to the sum of the distribution after each of its rows' contexts
+
+
+def _parts(count: int) -> list[slice]:
+    return [slice(low, min(low + _TASK, count)) for low in range(0, count, _TASK)]
+
+
+def _blank(bits: int, job: tuple[TrieLevel, int]) -> _CodedLevel:
+    level, contexts = job
+    books = quantise.codebook(level.log, bits), quantise.codebook(level.backoff, bits)
+    keys, errors = np.empty(len(level.word), np.int32), np.zeros(contexts, np.float32)
+    log_codes, backoff_codes = np.zeros((2, len(keys)), np.uint16)
+    return _CodedLevel(level, level.starts(contexts), *books, keys, log_codes, backoff_codes, errors)
+
+
+def _code_unigrams(level: _CodedLevel) -> None:
+    logs, book = level.exact.log, level.log_book
+    level.keys[:], level.log_codes[:] = 0, quantise.nearest(book, logs)
+    errors = (book.powers[level.log_codes] - powers(logs)).sum(dtype=np.float64, keepdims=True)
+    quantise.balance(book, logs, level.starts, np.ones(1), level.log_codes, errors)
+    level.errors[:] = errors
+
+
+def _code_rows(below: _CodedLevel, level: _CodedLevel, contexts: slice) -> None:
+    """Fill in the keys and codes of some contexts' rows, and the codes of their back-off weights.
+
+    A context's distribution sums to its row, plus its weight times the `rest` of the shorter context's distribution.
+    """
+    starts = level.starts[contexts.start : contexts.stop + 1]
+    rows, count = slice(starts[0], starts[-1]), len(starts) - 1
+    owner, suffix = level.exact.prefix[rows] - np.int64(contexts.start), level.exact.suffix[rows].astype(np.int64)
+    logs, weights, shorter = level.exact.log[rows], below.exact.backoff[contexts], below.exact.suffix[contexts]
+    level.keys[rows] = suffix - below.starts.take(shorter).take(owner)
+
+    def row_sums(values: Float32s) -> Float64s:
+        return np.bincount(owner, values, count)  # type: ignore[return-value]
+
+    codes, weight_codes = quantise.nearest(level.log_book, logs), quantise.nearest(below.backoff_book, weights)
+    rest = 1.0 - row_sums(powers(below.exact.log.take(suffix)))
+    coded_rest = 1.0 - row_sums(below.log_book.powers.take(below.log_codes.take(suffix))) + below.errors.take(shorter)
+    with np.errstate(over="ignore", invalid="ignore"):  # a weight may be too large for its power to be a number
+        errors = below.backoff_book.powers.take(weight_codes) * coded_rest - powers(weights) * rest
+        errors += row_sums(level.log_book.powers.take(codes) - powers(logs))
+        quantise.balance(level.log_book, logs, starts - starts[0], np.ones(count), codes, errors)
+        singly = np.arange(count + 1, dtype=np.int32)
+        quantise.balance(below.backoff_book, weights, singly, coded_rest, weight_codes, errors)
+        level.log_codes[rows], below.backoff_codes[contexts], level.errors[contexts] = codes, weight_codes, errors
+
+
+def _written(level: _CodedLevel, above: _CodedLevel | None, first_above: int, part: slice) -> tuple[Words, Words]:
+    fields = np.zeros((FIELDS, part.stop - part.start), np.int32)
+    for field, values in ((KEY, level.keys), (LOG, level.log_codes), (BACKOFF, level.backoff_codes)):
+        fields[field, : len(values[part])] = values[part]
+    if above:
+        fields[ROW] = above.starts.take(np.arange(part.start, part.stop), mode="clip") + first_above
+    return records.write_records(fields)
+
+
+def from_levels(levels: list[TrieLevel], bits: int, work: Workspace) -> CompactArrays:
+    """The arrays of a compact table whose codebooks have at most 2 ** bits values. Threads never change them."""
+    counts = [len(level.word) for level in levels]
+    firsts = records.first_records(counts)
+    if firsts[-1] > records.MAX_RECORDS:
+        raise GradgramError(f"A compact file holds at most {records.MAX_RECORDS:,} n-grams. Use `prune` first.")
+    coded = list(work.local_map(partial(_blank, bits), list(zip(levels, [1, *counts], strict=False))))
+    _code_unigrams(coded[0])
+    for below, level in pairwise(coded):
+        list(work.local_map(partial(_code_rows, below, level), _parts(len(below.keys)), "Quantising"))
+    directories, pieces, words = [], [], 0
+    for level, above, (first, end) in zip(coded, [*coded[1:], None], pairwise(firsts), strict=True):
+        for directory, piece in work.local_map(partial(_written, level, above, end), _parts(end - first)):
+            directory[:, OFFSET] += np.uint32(words)
+            directories.append(directory)
+            pieces.append(piece)
+            words += len(piece)
+    books = [book.logs for level in coded for book in (level.log_book, level.backoff_book)]
+    starts = np.cumsum([0, *map(len, books[:-1])], dtype=np.int64).reshape(-1, 2)
+    spare = np.zeros(records.SPARE_WORDS, np.uint32)
+    return CompactArrays(np.concatenate(directories), starts, np.concatenate(books), np.concatenate([*pieces, spare]))
+
+
+def to_levels(arrays: CompactArrays, counts: list[int]) -> Iterator[TrieLevel]:
+    """The levels that some arrays hold, given each one's length. It checks all that a trie promises."""
+    starts, below = np.array([0, counts[0]]), None
+    below_starts = starts
+    for depth, (first, end) in enumerate(pairwise(records.first_records(counts))):
+        count, sizes = counts[depth], np.diff(starts)
+        fields = records.read_records(arrays, first, first + count + 1)
+        if starts[0] != 0 or starts[-1] != count or (sizes < 0).any():
+            raise DamagedModelError
+        prefix, keys = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), fields[KEY, :-1]
+        if below is None:
+            suffix, word = prefix, np.arange(count, dtype=np.int32)
+        else:
+            shorter = below.suffix[prefix]
+            suffix = below_starts[shorter] + keys
+            unsorted = (prefix[1:] == prefix[:-1]) & (keys[1:] <= keys[:-1])
+            if unsorted.any() or (suffix >= below_starts[shorter + 1]).any():
+                raise DamagedModelError
+            suffix, word = suffix.astype(np.int32), below.word[suffix]
+            if (word == counts[0] - 1).any():  # nothing predicts <s>
+                raise DamagedModelError
+        logs, backoffs = (records.decoded(arrays, depth, field, fields[field, :-1]) for field in (LOG, BACKOFF))
+        yield (below := TrieLevel(prefix, suffix, word, logs, backoffs))
+        below_starts, starts = starts, fields[ROW].astype(np.int64) - end
