@@ -133,10 +133,14 @@ def compact_table(levels: "list[TrieLevel]", like: Table, bits: int, work: Works
     return replace(like, ngrams=list(ngrams), layout=layout, closed=True)
 
 
+def bits_of(table: Table) -> int:
+    return table.layout.bits if isinstance(table.layout, Compact) else FULL_BITS
+
+
 def with_bits(table: Table, bits: int | None, work: Workspace) -> Table:
     """The table with so many bits for each number: compact, or hashed for `FULL_BITS`. None leaves it as it is."""
     layout = table.layout
-    if bits is None or bits == (layout.bits if isinstance(layout, Compact) else FULL_BITS):
+    if bits is None or bits == bits_of(table):
         return table
     if isinstance(layout, Compact):
         if bits == FULL_BITS:
