@@ -56,7 +56,7 @@ def _spread(lows: Array, sizes: Array) -> tuple[Int64s, Int64s]:
 def _tasks(sizes: Array) -> list[slice]:
     """Cut some items into runs of about `_TASK` in total size."""
     ends = sizes.cumsum()
-    cuts = np.unique(ends.searchsorted(np.arange(_TASK, ends[-1] if len(ends) else 0, _TASK)) + 1)
+    cuts = ends.searchsorted(np.arange(_TASK, ends[-1] if len(ends) else 0, _TASK)) + 1
     return [slice(low, high) for low, high in pairwise([0, *cuts.tolist(), len(sizes)]) if low < high]
 
 

@@ -1,0 +1,128 @@
+"""`prune`: from a model and a budget to a smaller model."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gradgram.errors import GradgramError
+from gradgram.estimate.opened import opened
+from gradgram.estimate.prune.frequencies import weighed
+from gradgram.estimate.prune.shrink import Shrinking
+from gradgram.estimate.prune.size import fitted
+from gradgram.estimate.prune.threshold import size_at
+from gradgram.formats import files, gg
+from gradgram.model.model import Model
+from gradgram.options.checked import checked, given
+from gradgram.options.pruning import Budget
+from gradgram.options.reading import Reading, Unit
+from gradgram.options.resources import Resources
+from gradgram.options.saving import FULL_BITS, Saving
+from gradgram.options.sizes import bytes_in
+from gradgram.runtime.files import PathLike
+from gradgram.runtime.progress import note
+from gradgram.runtime.workspace import RUNTIME_BYTES, Workspace, show_size
+from gradgram.table.compact.layout import Compact, bits_of, compact_table
+from gradgram.table.table import Table
+from gradgram.table.trie import from_trie, to_trie
+from gradgram.text.corpus import Corpus, Source, read_like
+
+_BYTES_GIVEN, _BYTES_KEPT = 80, 90  # of memory at the peak, for each n-gram of the model and of the result
+_STALE = ("valid", "losses")  # facts about a model that no longer hold once it is pruned
+
+
+@dataclass(frozen=True)
+class _Finish:
+    """Makes the table of a pruned model, and measures its file."""
+
+    like: Table
+    bits: int
+    valid: Corpus | None
+    output: PathLike | None
+    work: Workspace
+
+    def table(self, model: Shrinking) -> Table:
+        if self.bits == FULL_BITS:
+            table = from_trie(model.trie(), self.like, self.work).finished(self.work)
+        else:
+            table = compact_table(model.trie(), self.like, self.bits, self.work)
+        return replace(table, about=table.about | _scored(table, self.valid, self.work))
+
+    def file_size(self, model: Shrinking) -> int:
+        if self.output is None or not files.is_arpa(self.output):
+            return gg.file_size(self.table(model))
+        with self.work.store.writing(), tempfile.TemporaryDirectory(dir=self.work.store.folder.parent) as folder:
+            files.write(self.table(model), path := Path(folder, Path(self.output).name), self.work)
+            return path.stat().st_size
+
+
+def _scored(table: Table, valid: Corpus | None, work: Workspace) -> dict[str, Any]:
+    return {} if valid is None else {"valid": Model(table).score(valid, threads=work.threads).as_dict()}
+
+
+def _require_memory(table: Table, budget: Budget, work: Workspace) -> None:
+    total = sum(table.ngrams)
+    kept = budget.ngrams or bytes_in(budget.size) // 3 or total
+    needed = _BYTES_GIVEN * total + _BYTES_KEPT * min(kept, total)
+    work.require(needed, f"Pruning {total:,} n-grams", "Start from a smaller model")
+    note(f"Pruning {total:,} n-grams needs up to {show_size(RUNTIME_BYTES + needed)} of memory.")
+
+
+def _pruned(table: Table, budget: Budget, finish: _Finish, work: Workspace) -> Shrinking:
+    trie = table.layout.levels(work) if isinstance(table.layout, Compact) else to_trie(table, work)
+    stop = table.vocabulary.stop if table.tokenizer.framing.closing else -1
+    model = Shrinking.of(weighed(trie), stop)
+    if budget.size is not None:
+        return fitted(model, bytes_in(budget.size), finish.file_size, work)
+    return model.to(budget.ngrams or size_at(model.levels, stop, budget.threshold or 0, work), work)
+
+
+@checked
+def prune(
+    model: Model | PathLike,
+    *,
+    ngrams: int | None = None,
+    size: str | int | None = None,
+    threshold: float | None = None,
+    valid: Source | None = None,
+    output: PathLike | None = None,
+    bits: int | None = None,
+    tokens: PathLike | None = None,
+    unit: Unit | None = None,
+    lowercase: bool | None = None,
+    field: str | None = None,
+    encoding: str | None = None,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    work_dir: PathLike | None = None,
+) -> Model:
+    """Shrink a model, or a model file, to one budget: keep the n-grams that save most, and refit them to the whole.
+
+    `ngrams` counts all orders together. `size`, such as "50M", is that of the `output` file, or else of a `.gg` file;
+    with `bits`, that is a compact one. `threshold` keeps as many n-grams as SRILM's `-prune` would.
+    `info()["about"]` of the result has the score on `valid`, and under `unpruned` the model's own n-grams and score.
+    The text options are those of `load`.
+    """
+    budget, resources, arpa = (
+        Budget(ngrams, size, threshold),
+        given(Resources),
+        output is not None and files.is_arpa(output),
+    )
+    if Saving(bits).bits is not None and arpa:
+        raise GradgramError("`bits` is for a .gg file, and an ARPA file is text. Drop it, or end the name in .gg.")
+    table = opened(model, given(Reading), resources)
+    if ngrams is not None and ngrams < len(table.vocabulary):
+        raise GradgramError(
+            f"No model has {ngrams:,} n-grams and keeps the vocabulary. "
+            f"Give `ngrams` of {len(table.vocabulary)} or more, or a shorter `vocab`."
+        )
+    with Workspace(Resources(**resources)) as work:
+        _require_memory(table, budget, work)
+        text = None if valid is None else read_like(table.tokenizer, valid, work)
+        about = {name: value for name, value in table.about.items() if name not in _STALE}
+        about["unpruned"] = {"ngrams": list(table.ngrams), **_scored(table, text, work)}
+        finish = _Finish(replace(table, about=about), FULL_BITS if arpa else bits or bits_of(table), text, output, work)
+        table = finish.table(_pruned(table, budget, finish, work))
+        if output is not None:
+            files.write(table, output, work)
+    return Model(table)
