@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import gradgram as gg
-from judges import prose
+from gradgram.table import drawer
+from judges import prose, spelled
 
-TEXT = prose(0, 300, 30)
+TEXT = prose(0, 400, 70)  # some rows are long enough to be kept sorted
 MODELS = {
     "kneser-ney": {},
     "pruned": {"prune": "0,1,2"},
@@ -26,7 +27,12 @@ CONTROLS = [
     {"temperature": 3},
     {"prompt": "c", "top_k": 4},
     {"prompt": "a", "top_p": 0.7},
+    {"prompt": "a", "top_p": 0.95, "temperature": 2},
+    {"top_p": 0.3, "temperature": 0.7},
     {"prompt": "a", "min_length": 2},
+    {"prompt": "a", "seen_only": True},
+    {"prompt": "b", "seen_only": True, "top_p": 0.8, "temperature": 2},
+    {"prompt": "b", "seen_only": True, "top_k": 3},
     {"prompt": "a", "min_length": 1, "temperature": 1.5, "top_k": 12, "top_p": 0.8},
 ]
 
@@ -43,9 +49,18 @@ def model(request, tmp_path_factory):
     return gg.load(path)
 
 
-def allowed(model, context, may_stop, temperature=1, top_k=None, top_p=1):
+def order_after(model, context, token):
+    ids = [model.vocabulary.start] * (model.info()["text"]["unit"] != "stream")
+    ids += [model.vocabulary.index(word) for word in [*context.split(), token]]
+    return model.table.score(np.array(ids, np.int32))[1][-1]
+
+
+def allowed(model, context, may_stop, temperature=1, top_k=None, top_p=1, seen_only=False):
     """The next token's distribution under the controls, by their definitions."""
     weights = dict(zip(model.vocabulary, model.distribution(context) ** (1 / temperature), strict=True))
+    if seen_only:
+        orders = {token: order_after(model, context, token) for token in weights}
+        weights = {token: weights[token] for token in weights if orders[token] == max(orders.values())}
     ranked = sorted(filter(weights.get, weights), key=lambda token: -np.float32(weights[token]))  # ties go by id
     ranked = [token for token in ranked if token != "<unk>" and (may_stop or token != "</s>")][:top_k]
     shares = np.array([weights[token] for token in ranked]) / sum(weights[token] for token in ranked)
@@ -53,12 +68,18 @@ def allowed(model, context, may_stop, temperature=1, top_k=None, top_p=1):
     return dict(zip(ranked, kept / kept.sum(), strict=False))
 
 
+@pytest.mark.parametrize("tries", [200, 0], ids=["kernels", "whole distribution"])
 @pytest.mark.parametrize("controls", CONTROLS, ids=str)
-def test_frequencies_follow_the_distribution(model, controls, peer):
-    n, shaping = 20_000, dict(controls)
+def test_frequencies_follow_the_distribution(model, controls, tries, peer, monkeypatch):
+    monkeypatch.setattr(drawer, "_TRIES", tries)
+    model, n, shaping = gg.Model(model.table), 20_000 if tries else 2000, dict(controls)
     prompt = shaping.pop("prompt", "")
     shortest = shaping.pop("min_length", int(not prompt))  # no sample is empty
     expected = Counter()
+    if prompt == "unseen" and model.info()["about"]["method"] == "add-k":
+        with pytest.raises(gg.GradgramError, match="could only continue at random"):
+            model.sample(**controls)
+        return
     for first, p in allowed(model, prompt, shortest < 1, **shaping).items():
         after = {"</s>": 1} if first == "</s>" else allowed(model, f"{prompt} {first}", shortest < 2, **shaping)
         for second, q in after.items():
@@ -157,3 +178,51 @@ def test_unlike_says_how_few_are_new(write, cli, tmp_path):
     gg.count(write("a\n" * 19_999 + "b\n"), 2, smoothing="add-k", k=0, output=tmp_path / "m.gg")
     result = cli("sample", tmp_path / "m.gg", "-n", 1000, "--seed", 2, "--unlike", write("a"))
     assert set(result.out.split()) == {"b"} and f"Only {len(result.out.split())} of" in result.err
+
+
+@pytest.fixture(scope="module")
+def shakespeare(real):
+    return gg.read(real("tinyshakespeare.txt"), tokens="space", unit="sentence")
+
+
+@pytest.mark.parametrize("options", [{}, {"top_p": 0.9}, {"top_k": 5, "min_length": 6}], ids=str)
+def test_seen_only_keeps_to_the_sources_ngrams(shakespeare, options):
+    def trigrams(tokens):
+        return set(zip(tokens, tokens[1:], tokens[2:], strict=False))
+
+    source, model = trigrams(spelled(shakespeare)), gg.count(shakespeare, 3)
+
+    def new(texts):
+        return sum(not trigrams(["<s>", *text.split(), "</s>"]) <= source for text in texts)
+
+    assert new(model.sample(500, seed=0, seen_only=True, **options)) == 0 < new(model.sample(500, seed=0, **options))
+
+
+def test_a_count_table_continues_from_the_longest_context_that_it_knows():
+    text = gg.Corpus.from_texts(["my sword is sharp", "his sword was blunt", "her shield is round"])
+    model = gg.count(text, smoothing="add-k", k=0)
+    assert set(model.sample(50, prompt="sword", seed=0)) == {"sword is sharp", "sword was blunt"}
+    with pytest.raises(gg.GradgramError, match="never seen how the prompt ends"):
+        model.sample(prompt="my zebra")
+
+
+def test_a_count_table_of_a_stream_finds_its_way_into_the_text():
+    model = gg.count(gg.Corpus.from_texts(["a b c d e " * 9], unit="stream"), 4, smoothing="add-k", k=0)
+    assert all(text in "a b c d e " * 4 for text in model.sample(30, length=8, seed=0))
+
+
+@pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"top_p": 0.99}, {"seen_only": True}], ids=str)
+def test_a_dead_end_is_tried_again(options):
+    model = gg.count(gg.Corpus.from_texts(["a b"] * 9 + ["a c d e", "a f g h"]), smoothing="add-k", k=0)
+    assert Counter(model.sample(100, min_length=3, seed=0, **options)).keys() == {"a c d e", "a f g h"}
+
+
+@pytest.mark.parametrize("unit", ["line", "stream"])
+def test_a_stop_token_ends_a_sample(unit, cli, tmp_path):
+    gg.count(gg.Corpus.from_texts([TEXT], unit=unit), output=tmp_path / "m.gg")
+    options = "--stop", "b", "--stop", "c", "--min-length", 2, "--seed", 0, "-n", 300, "--json"
+    samples = [text.split() for text in cli("sample", tmp_path / "m.gg", *options).json]
+    assert all(len(words) >= 2 and {"b", "c"}.isdisjoint(words[:-1]) for words in samples)
+    endings = {words[-1] for words in samples}
+    assert endings == {"b", "c"} if unit == "stream" else endings > {"b", "c"}
+    assert "--stop cannot be 'zebra'" in cli("sample", tmp_path / "m.gg", "--stop", "zebra").error

@@ -47,7 +47,7 @@ def predict(model: Path, context: str, top: int, json: bool, **options: Any) -> 
 @takes(Resources, "threads")
 def sample(model: Path, n: int, unlike: tuple[Path, ...], json: bool, **options: Any) -> None:
     """Generate new text."""
-    sampling = take(Sampling, options) | take(Resources, options)
+    sampling = given(take(Sampling, options) | take(Resources, options))
     texts = gg.load(model, **given(options)).sample_each(n, unlike=unlike or None, **sampling)
     if json:
         show.as_json(list(texts))

@@ -33,7 +33,9 @@ def _option(field: dataclasses.Field[Any], overriding: bool, repeatable: bool) -
     if get_origin(field.type) is Literal:
         kind = click.Choice(kinds)
     more: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind, "metavar": field.metadata["metavar"]}
-    if repeatable:
+    if field.default == ():
+        more, description = more | {"multiple": True}, description + " It can be repeated."
+    elif repeatable:
         more, description = more | {"multiple": True}, description + " Repeat it to compare runs."
     elif overriding:
         more |= {"default": None}

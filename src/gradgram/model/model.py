@@ -1,22 +1,29 @@
 """The `Model`: the same class however its table was filled."""
 
+import copy
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from gradgram.errors import GradgramError
 from gradgram.formats import files
 from gradgram.model.context import Context, ContextReader
 from gradgram.model.explain import Columns, Token, explain
+from gradgram.model.logprobs import logprobs
 from gradgram.model.predict import Prediction, Predictor
 from gradgram.model.records import scored_records
 from gradgram.model.score import Score, Scorer
-from gradgram.options.declare import require, take
+from gradgram.options.checked import checked, given, wrong_type
+from gradgram.options.declare import require
+from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
 from gradgram.options.sampling import Sampling
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Float32s, Float64s
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
@@ -48,13 +55,14 @@ class Model:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The tokens that it can predict, in sorted order."""
+        """The tokens that it can predict. A token's index is its id."""
         return self.table.vocabulary
 
     def info(self) -> dict[str, Any]:
+        """Its order, its size, how it reads text and how it was made. The result is a copy."""
         text = {name: value for name, value in self.table.tokenizer.settings().items() if name != "definition"}
         size = {"vocabulary": len(self.vocabulary), "ngrams": self.table.ngrams, "bytes": self.table.layout.nbytes}
-        return {"order": self.order, **size, "text": text, "about": self.table.about}
+        return copy.deepcopy({"order": self.order, **size, "text": text, "about": self.table.about})
 
     def _repr_html_(self) -> str | None:
         return as_html(self)
@@ -82,11 +90,14 @@ class Model:
         """One pooled score for a string, many strings, a `Corpus`, or the files at some `Path`s."""
         if isinstance(text, str) and len(text) < sources.BLOCK:
             return self._scorer.short(text)
+        if not isinstance(text, Corpus | os.PathLike | Iterable):
+            raise wrong_type("Model.score", "text", text, "a string, many strings, a Path or a Corpus")
         if isinstance(text, Corpus) and not self.table.tokenizer.splits_like(text.tokenizer):
             raise GradgramError("This corpus was read by other rules than the model's. Give its Path instead.")
         with Workspace(Resources(threads)) as work:
             return self._scorer.pooled(text if isinstance(text, Corpus) else self._blocks(text), work)
 
+    @checked
     def score_each(self, texts: Text, *, threads: int | None = None) -> Iterator[Score]:
         """A score for each string, or for each line or record of the files at some `Path`s: in order, as they come."""
 
@@ -96,29 +107,52 @@ class Model:
 
         return chain.from_iterable(batches())
 
-    def score_records(self, texts: Text, **resources: Any) -> Iterator[bytes]:
-        """`score_each` as runs of JSON lines that keep each record's fields. It takes `scheduler` and `work_dir`."""
-        with Workspace(Resources(**resources)) as work:
-            yield from scored_records(self._scorer, self._blocks(texts, documents=True), work)
+    @checked
+    def score_records(
+        self,
+        texts: Text,
+        *,
+        threads: int | None = None,
+        memory: str | int | None = None,
+        work_dir: PathLike | None = None,
+        scheduler: Any = None,
+    ) -> Iterator[bytes]:
+        """`score_each` as runs of JSON lines that keep each record's fields."""
+        resources = Resources(**given(Resources))
 
+        def runs() -> Iterator[bytes]:
+            with Workspace(resources) as work:
+                yield from scored_records(self._scorer, self._blocks(texts, documents=True), work)
+
+        return runs()
+
+    @checked
     def explain(self, text: Text) -> list[Token]:
         """Each prediction that `score` pools: its token, its surprise, and the order that matched."""
         return list(self.explain_each(text))
 
+    @checked
     def explain_each(self, text: Text) -> Iterator[Token]:
         """`explain` in constant memory."""
         return chain.from_iterable(map(Columns.tokens, self.explain_columns(text)))
 
+    @checked
     def explain_columns(self, text: Text) -> Iterator[Columns]:
         """`explain` as arrays, a run of tokens at a time."""
         return explain(self._scorer, self._blocks(text))
 
-    def distribution(self, context: Context = "") -> Array:
+    def distribution(self, context: Context = "") -> Float64s:
         """The probability of each token of `vocabulary` after the start of a sequence, as text, tokens or ids."""
         return self.table.layout.row(self._context.ids(context))
 
+    def logprobs(self, ids: ArrayLike) -> Float32s:
+        """From (batch, time) ids to (batch, vocabulary) natural logs: those of the next token after each row."""
+        return logprobs(self.table, ids)
+
     def predict(self, context: Context = "", top: int = 5) -> list[Prediction]:
         """The likeliest next tokens, best first; every token if `top` is 0."""
+        if type(top) is not int and not isinstance(top, np.integer):
+            raise wrong_type("Model.predict", "top", top, "a whole number")
         require(top >= 0, "top", top, "0 or more")
         return self._predictor.likeliest(self._context.ids(context), top)
 
@@ -128,18 +162,53 @@ class Model:
 
         return Sampler(self._scorer, self._context)
 
-    def sample(self, n: int = 1, *, unlike: Files | None = None, **options: Any) -> list[str]:
-        """`n` texts, each starting with the prompt, and none a copy of a line or a long run in the files `unlike`.
+    @checked
+    def sample(
+        self,
+        n: int = 1,
+        *,
+        prompt: str = Sampling.prompt,
+        length: int | None = None,
+        min_length: int = Sampling.min_length,
+        temperature: float = Sampling.temperature,
+        top_k: int | None = None,
+        top_p: float = Sampling.top_p,
+        seen_only: bool = Sampling.seen_only,
+        stop: str | Iterable[str] = (),
+        unlike: Files | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> list[str]:
+        """`n` texts, each starting with `prompt`, and none a copy of a line or a long run of the text `unlike`.
 
-        The options are `prompt`, `length`, `min_length`, `temperature`, `top_k`, `top_p`, `seed` and `threads`.
+        A sample has at most `length` new tokens: by default 1000, or 100 from a stream. It also ends once it has a
+        `stop` token. With `seen_only` it never backs off, so every n-gram in it is one that the model lists.
         """
-        return list(self.sample_each(n, unlike=unlike, **options))
+        return list(self._samples(n, unlike))
 
-    def sample_each(self, n: int = 1, *, unlike: Files | None = None, **options: Any) -> Iterator[str]:
+    @checked
+    def sample_each(
+        self,
+        n: int = 1,
+        *,
+        prompt: str = Sampling.prompt,
+        length: int | None = None,
+        min_length: int = Sampling.min_length,
+        temperature: float = Sampling.temperature,
+        top_k: int | None = None,
+        top_p: float = Sampling.top_p,
+        seen_only: bool = Sampling.seen_only,
+        stop: str | Iterable[str] = (),
+        unlike: Files | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> Iterator[str]:
         """`sample` in constant memory."""
-        if n < 1:
-            raise GradgramError(f"`n` cannot be {n}. Give 1 or more.")
-        resources, sampling = Resources(**take(Resources, options)), Sampling(**options)
+        return self._samples(n, unlike)
+
+    def _samples(self, n: int, unlike: Files | None) -> Iterator[str]:
+        require(n >= 1, "n", n, "1 or more")
+        resources, sampling = Resources(**given(Resources)), Sampling(**given(Sampling))
 
         def batches() -> Iterator[list[str]]:
             with Workspace(resources) as work:
@@ -147,16 +216,38 @@ class Model:
 
         return chain.from_iterable(batches())
 
-    def save(self, path: PathLike, **resources: Any) -> None:
+    @checked
+    def save(
+        self,
+        path: PathLike,
+        *,
+        threads: int | None = None,
+        memory: str | int | None = None,
+        work_dir: PathLike | None = None,
+    ) -> None:
         """Write a `.gg` file, or ARPA for `.arpa` and `.arpa.gz`. What was there stays until the new file is whole."""
-        with Workspace(Resources(**resources)) as work:
+        with Workspace(Resources(**given(Resources))) as work:
             files.write(self.table, path, work)
 
 
-def load(path: PathLike, *, verify: bool = False, **options: Any) -> Model:
+@checked
+def load(
+    path: PathLike,
+    *,
+    verify: bool = False,
+    tokens: PathLike | None = None,
+    unit: Unit | None = None,
+    lowercase: bool | None = None,
+    field: str | None = None,
+    encoding: str | None = None,
+    threads: int | None = None,
+    memory: str | int | None = None,
+    work_dir: PathLike | None = None,
+) -> Model:
     """Open a `.gg` or ARPA file. `verify` checks all of a large `.gg` file, as is always done for a small one.
 
-    The options `tokens`, `unit`, `lowercase`, `field` and `encoding` change how the model reads text; `threads`,
-    `memory` and `work_dir` are for reading ARPA.
+    The model reads text by the rules that it was made with, unless the text options change them. `threads`, `memory`
+    and `work_dir` are for reading ARPA.
     """
-    return Model(files.read(path, verify, options))
+    changes = {name: value for name, value in given(Reading).items() if value is not None}
+    return Model(files.read(path, verify, changes | given(Resources)))

@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 
 from gradgram.runtime import progress
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Int64s
 
 _NEWEST_CHECKED = (0, 68)  # Numba's version
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
@@ -164,7 +164,7 @@ first_at_least: Callable[[Array, int, int], int] = intrinsic(_first_at_least)  #
 @inline
 def scramble(value: int) -> int:
     """A 32-bit hash of a 64-bit number: the top half of its product with an odd constant."""
-    return (value * 0x2545F4914F6CDD1D >> 32) & 0xFFFFFFFF
+    return ((value * 0x2545F4914F6CDD1D) >> 32) & 0xFFFFFFFF
 
 
 @inline
@@ -177,7 +177,7 @@ def exp(x: float) -> Any:
     series = 0.0
     for term in _TAYLOR:
         series = series * rest + term
-    return series * np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64) * (x >= -708)
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64) * (x >= -708)
 
 
 @inline
@@ -188,7 +188,7 @@ def copy_bytes(source: Any, start: int, length: int, target: Array, at: int) -> 
     return at + length
 
 
-def stable_order(keys: Array) -> Array:
+def stable_order(keys: Array) -> Int64s:
     """A stable argsort of whole numbers from 0 up. Sorting keys with their indices packed in is far faster."""
     bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + bits > 63:

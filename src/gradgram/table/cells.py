@@ -20,11 +20,11 @@ from typing import Any
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids, Int64s
 from gradgram.runtime.kernels import first_at_least, inline, scramble
 
 LN10 = math.log(10)  # cells hold log10, as ARPA does
-TOKEN_SHIFT = 38
+TOKEN_BITS, TOKEN_SHIFT = 25, 38
 PAYLOAD = (1 << TOKEN_SHIFT) - 1
 EMPTY = (1 << 63) - 1
 SHORT = 8  # slots
@@ -36,29 +36,35 @@ _EXACT = 1 << 15  # larger numbers of slots are multiples of 1024, so that they 
 def slots_for(entries: int, size: int) -> int:
     """How many slots hold this many entries, given the size of the vocabulary."""
     slots = entries if entries <= SHORT else min(entries * 8 // 5 + 1, size + 1)
-    return slots if slots < _EXACT else slots + 1023 & -1024
+    return slots if slots < _EXACT else (slots + 1023) // 1024 * 1024
 
 
 @inline
-def header_cell(child_slots: int, row_slots: int, backoff_bits: int) -> int:
-    child_code = min(child_slots, _EXACT + (child_slots >> 10))
-    return child_code << 48 | min(row_slots, _EXACT + (row_slots >> 10)) << 32 | backoff_bits
+def header_cell(child_slots: int, own_slots: int, backoff_bits: int) -> int:
+    children, row = min(child_slots, _EXACT + child_slots // 1024), min(own_slots, _EXACT + own_slots // 1024)
+    return (children << 48) | (row << 32) | backoff_bits
 
 
 @inline
 def slot_counts(header: Any) -> tuple[Any, Any]:
     """The numbers of child slots and row slots, for one header or an array of them."""
-    children, row = header >> 48 & 0xFFFF, header >> 32 & 0xFFFF
-    return np.maximum(children, children - _EXACT << 10), np.maximum(row, row - _EXACT << 10)
+    children, row = (header >> 48) & 0xFFFF, (header >> 32) & 0xFFFF
+    return np.maximum(children, (children - _EXACT) * 1024), np.maximum(row, (row - _EXACT) * 1024)
 
 
 @inline
-def tables(cells: Array, node: int) -> tuple[int, int, int, int]:
+def tables(cells: Int64s, node: int) -> tuple[int, int, int, int]:
     """Where a context's child slots start and how many there are; then the same for its row."""
     children, row = slot_counts(cells[np.uint64(node)])
     if children + row > node:
         raise DamagedModelError
     return node - row - children, children, node - row, row
+
+
+@inline
+def row_slots(cells: Int64s, node: int) -> tuple[int, int]:
+    _, _, base, slots = tables(cells, node)
+    return base, slots
 
 
 @inline
@@ -68,49 +74,49 @@ def value(cell: int) -> Any:
 
 
 @inline
-def root(cells: Array) -> int:
+def root(cells: Int64s) -> int:
     return len(cells) - 1 - SLACK
 
 
 @inline
 def home(token: int, slots: int, size: int) -> int:
     """The slot where the search for a token starts. The token is at most `size`, the id of `<s>`."""
-    hashed = scramble(token) * slots >> 32 & SHORT - slots >> 63  # masks, since branches here could not be guessed
-    return hashed + (token - hashed & size - slots >> 63)
+    hashed = (scramble(token) * slots) >> 32 if slots > SHORT else 0
+    return token if slots > size else hashed
 
 
 @inline
-def find(cells: Array, base: int, slots: int, slot: int, token: int) -> int:
+def find(cells: Int64s, base: int, slots: int, slot: int, token: int) -> int:
     """The cell that holds a token, searching from `slot`; or -1."""
     key, left = token << TOKEN_SHIFT, slots
     step = first_at_least(cells, base + slot, key)
-    while step >= min(8, slots - slot) + (slots - SHORT - 1 >> 63 & 16):  # a short list is settled in one look
+    while step >= (min(8, slots - slot) if slots > SHORT else 9):  # a short list is settled in one look
         left -= min(8, slots - slot)
         if left <= 0:
             return -1
         slot = slot + 8 if slot + 8 < slots else 0
         step = first_at_least(cells, base + slot, key)
     cell: int = cells[np.uint64(base + slot + step)]
-    return cell if (slot + step < slots) & (cell >> TOKEN_SHIFT == token) else -1
+    return cell if (slot + step < slots) & ((cell >> TOKEN_SHIFT) == token) else -1
 
 
 @inline
 def follow(node: int, cell: int) -> int:
     """The child that a child slot points to. It lies before its parent, so no walk can loop."""
-    if not 0 < cell & PAYLOAD <= node:
+    if not 0 < (cell & PAYLOAD) <= node:
         raise DamagedModelError
     return node - (cell & PAYLOAD)
 
 
 @inline
-def in_row(cells: Array, node: int, token: int, size: int) -> int:
+def in_row(cells: Int64s, node: int, token: int, size: int) -> int:
     """The cell of a token in a context's row, or -1."""
-    _, _, base, slots = tables(cells, node)
+    base, slots = row_slots(cells, node)
     return find(cells, base, slots, home(token, slots, size), token)
 
 
 @inline
-def chain(cells: Array, size: int, ids: Array, end: int, path: Array) -> int:
+def chain(cells: Int64s, size: int, ids: Ids, end: int, path: Int64s) -> int:
     """Fill `path` with the listed contexts that end before `ids[end]`, from the root on. Returns the last's depth."""
     path[0] = node = root(cells)
     depth = 0

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gradgram.errors import DamagedModelError
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Bytes, Float32s, Float64s, Ids, Int64s
 from gradgram.runtime.kernels import inline, kernel, prefetch
-from gradgram.table.cells import find, follow, home, root, slot_counts, value
+from gradgram.table.cells import chain, find, follow, home, root, slot_counts, value
 
 BLOCK = 256
 # Where each part of the scratch array starts. A block's positions are its lanes, and those still at work take turns.
@@ -14,19 +14,19 @@ _LANE, _NODE, _TOKEN, _HEADER, _BASE, _SLOTS, _SLOT, _CELL, DEPTH, PATH = range(
 
 
 @inline
-def _search(cells: Array, size: int, turns: int, in_rows: bool, scratch: Array) -> None:
+def _search(cells: Int64s, size: int, turns: int, in_rows: bool, scratch: Int64s) -> None:
     """Find each turn's token among its context's children, or in its row."""
     for turn in range(turns):
         scratch[_HEADER + turn] = cells[np.uint64(scratch[_NODE + turn])]
-    signs = 0
+    lowest = 0
     for turn in range(turns):  # the arithmetic has a loop to itself, which compiles to vector instructions
         (children, row), token = slot_counts(scratch[_HEADER + turn]), scratch[_TOKEN + turn]
         base = scratch[_NODE + turn] - row
-        signs |= base - children
-        slots = (row if in_rows else children) & token - size - 1 >> 63  # no table holds an id past that of <s>
+        lowest = min(lowest, base - children)
+        slots = (row if in_rows else children) if token <= size else 0  # no table holds an id past that of <s>
         scratch[_BASE + turn], scratch[_SLOTS + turn] = base if in_rows else base - children, slots
         scratch[_SLOT + turn] = home(token, slots, size)
-    if signs < 0:
+    if lowest < 0:
         raise DamagedModelError
     for turn in range(turns):
         prefetch(cells, scratch[_BASE + turn] + scratch[_SLOT + turn])
@@ -37,12 +37,12 @@ def _search(cells: Array, size: int, turns: int, in_rows: bool, scratch: Array) 
 
 
 @inline
-def _before(ids: Array, at: int, size: int) -> int:
+def _before(ids: Ids, at: int, size: int) -> int:
     return ids[np.uint64(at - 1)] if at > 0 else size + 1
 
 
 @inline
-def descend(cells: Array, size: int, ids: Array, first: int, stride: int, lanes: int, scratch: Array) -> None:
+def descend(cells: Int64s, size: int, ids: Ids, first: int, stride: int, lanes: int, scratch: Int64s) -> None:
     """Find the listed contexts before each of `lanes` positions. The tests add up, rather than branch."""
     turns = lanes
     for lane in range(lanes):
@@ -63,7 +63,7 @@ def descend(cells: Array, size: int, ids: Array, first: int, stride: int, lanes:
 
 @kernel
 def score_ids(
-    cells: Array, size: int, ids: Array, first: int, stride: int, scratch: Array, logs: Array, orders: Array
+    cells: Int64s, size: int, ids: Ids, first: int, stride: int, scratch: Int64s, logs: Float64s, orders: Bytes
 ) -> None:
     """The log10 probability of `ids[first::stride]`, and the order of the n-gram that gave it.
 
@@ -82,9 +82,9 @@ def score_ids(
             _search(cells, size, turns, True, scratch)
             searched, turns = turns, 0
             for turn in range(searched):
-                place, cell = scratch[_LANE + turn], scratch[_CELL + turn]
-                at, shorter = np.uint64(low + (place & BLOCK - 1)), place - BLOCK
-                logs[at] += value(scratch[np.uint64(_CELL + turn + (_HEADER - _CELL & cell >> 63))])  # or else back off
+                place, cell, header = scratch[_LANE + turn], scratch[_CELL + turn], scratch[_HEADER + turn]
+                at, shorter = np.uint64(low + (place & (BLOCK - 1))), place - BLOCK
+                logs[at] += value(cell if cell >= 0 else header)  # a miss backs off
                 orders[at] = place // BLOCK + 1
                 scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_TOKEN + turns)] = shorter, scratch[_TOKEN + turn]
                 scratch[np.uint64(_NODE + turns)] = scratch[np.uint64(PATH + shorter)]
@@ -92,7 +92,7 @@ def score_ids(
 
 
 @kernel
-def _backoffs(cells: Array, size: int, ids: Array, length: int, scratch: Array, logs: Array) -> None:
+def _backoffs(cells: Int64s, size: int, ids: Ids, length: int, scratch: Int64s, logs: Float32s) -> None:
     for low in range(0, len(logs), BLOCK):
         lanes = min(BLOCK, len(logs) - low)
         descend(cells, size, ids, low * (length + 1) + length, length + 1, lanes, scratch)
@@ -101,11 +101,16 @@ def _backoffs(cells: Array, size: int, ids: Array, length: int, scratch: Array, 
             logs[low + lane] = value(cells[scratch[PATH + length * BLOCK + lane]]) if listed else 0
 
 
-def scratch_for(order: int) -> Array:
+@kernel
+def find_path(cells: Int64s, size: int, context: Ids, path: Int64s) -> int:
+    return chain(cells, size, context, len(context), path)
+
+
+def scratch_for(order: int) -> Int64s:
     return np.empty(PATH + order * BLOCK, np.int64)
 
 
-def backoffs(cells: Array, size: int, contexts: Array) -> Array:
+def backoffs(cells: Int64s, size: int, contexts: Array) -> Float32s:
     count, length = contexts.shape
     ids, logs = np.zeros((count, length + 1), np.int32), np.empty(count, np.float32)
     ids[:, :length] = contexts

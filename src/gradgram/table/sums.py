@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Float64s, Int64s
 from gradgram.runtime.kernels import inline, prefetch
 from gradgram.table.cells import SHORT, TOKEN_SHIFT, value
 
+_MASS, _INDEX = range(2)  # of a pair
 
-def empty_sums(cells: Array) -> Array:
+
+def empty_sums(cells: Int64s) -> Float64s:
     """Room for those pairs, at one temperature. One thread uses it at a time."""
     return np.zeros((len(cells) // 8 + 1, 2))
 
@@ -27,34 +29,34 @@ def raised(cell: int, power: float) -> Any:
 
 @inline
 def _weight(cell: int, size: int, power: float) -> Any:
-    used = (cell >> TOKEN_SHIFT) - size >> 63  # all ones, or 0 for an empty slot
-    return raised(cell & used, power) * (used & 1)
+    used = (cell >> TOKEN_SHIFT) < size
+    return raised(cell if used else 0, power) * used  # an empty slot holds NaN
 
 
 @inline
-def weigh(cells: Array, base: int, slots: int, size: int, power: float, sums: Array) -> tuple[float, int]:
+def weigh(cells: Int64s, base: int, slots: int, size: int, power: float, sums: Float64s) -> tuple[float, int]:
     """A row's total weight, and how many tokens it lists."""
     first, pairs = base >> 3, (slots >> 3) * (slots > SHORT)
-    if pairs and sums[first, 1]:
-        return sums[first, 0], int(sums[first, 1])
+    if pairs and sums[first, _INDEX]:
+        return sums[first, _MASS], int(sums[first, _INDEX])
     mass, listed = 0.0, 0
     for slot in range(slots):
-        if slot >> 3 < pairs and slot & 7 == 0:
-            sums[first + (slot >> 3), 0] = mass
+        if (slot >> 3) < pairs and (slot & 7) == 0:
+            sums[first + (slot >> 3), _MASS] = mass
         mass += _weight(cells[np.uint64(base + slot)], size, power)
-        listed += cells[np.uint64(base + slot)] >> TOKEN_SHIFT < size
+        listed += (cells[np.uint64(base + slot)] >> TOKEN_SHIFT) < size
     pair = 0
     for part in range(1, pairs):
-        while pair + 1 < pairs and sums[first + pair + 1, 0] < part / pairs * mass * (1 - 1e-12):
+        while pair + 1 < pairs and sums[first + pair + 1, _MASS] < part / pairs * mass * (1 - 1e-12):
             pair += 1
-        sums[first + part, 1] = pair
+        sums[first + part, _INDEX] = pair
     if pairs:
-        sums[first, 0], sums[first, 1] = mass, listed
+        sums[first, _MASS], sums[first, _INDEX] = mass, listed
     return mass, listed
 
 
 @inline
-def aim(base: int, slots: int, share: float, sums: Array) -> int:
+def aim(base: int, slots: int, share: float, sums: Float64s) -> int:
     """The pair whose guide serves a point this far through the mass."""
     part = max(min(int(share * (slots >> 3)), (slots >> 3) - 1), 0) if 0 <= share < 1 else 0
     prefetch(sums, 2 * ((base >> 3) + part))
@@ -62,8 +64,8 @@ def aim(base: int, slots: int, share: float, sums: Array) -> int:
 
 
 @inline
-def guided(cells: Array, base: int, slots: int, part: int, sums: Array) -> int:
-    pair = max(0, min(int(sums[np.uint64((base >> 3) + part), 1]), (slots >> 3) - 1)) * (part > 0)
+def guided(cells: Int64s, base: int, slots: int, part: int, sums: Float64s) -> int:
+    pair = max(0, min(int(sums[np.uint64((base >> 3) + part), _INDEX]), (slots >> 3) - 1)) * (part > 0)
     prefetch(sums, 2 * ((base >> 3) + pair + 1))
     prefetch(cells, base + 8 * pair)
     prefetch(cells, base + 8 * pair + 8)
@@ -71,14 +73,14 @@ def guided(cells: Array, base: int, slots: int, part: int, sums: Array) -> int:
 
 
 @inline
-def pick(cells: Array, base: int, slots: int, pair: int, point: float, size: int, power: float, sums: Array) -> int:
+def pick(cells: Int64s, base: int, slots: int, pair: int, point: float, size: int, power: float, sums: Float64s) -> int:
     """The token at which the running sum passes a point, searching from a pair on; or -1."""
-    while pair + 1 < slots >> 3 and sums[np.uint64((base >> 3) + pair + 1), 0] <= point:
+    while pair + 1 < (slots >> 3) and sums[np.uint64((base >> 3) + pair + 1), _MASS] <= point:
         pair += 1
-    point -= sums[np.uint64((base >> 3) + pair), 0] if pair else 0.0
+    point -= sums[np.uint64((base >> 3) + pair), _MASS] if pair else 0.0
     for slot in range(base + 8 * pair, base + slots):
         cell = cells[np.uint64(slot)]
         point -= _weight(cell, size, power)
         if point < 0:
-            return cell >> TOKEN_SHIFT if cell >> TOKEN_SHIFT < size else -1
+            return cell >> TOKEN_SHIFT if (cell >> TOKEN_SHIFT) < size else -1
     return -1

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -38,6 +39,11 @@ class Table:
     @property
     def cells(self) -> Int64s:
         return self.layout.cells
+
+    @cached_property
+    def hashed(self) -> Hashed:
+        """The layout that answers every question. Another is unpacked into it when this is first asked for."""
+        return self.layout if isinstance(self.layout, Hashed) else Hashed(self.cells, len(self.vocabulary), self.order)
 
     def score(self, ids: Ids, first: int = 0) -> tuple[Float64s, Bytes]:
         """For each id from `first` on: its log10 probability after those before it, and the order that matched."""

@@ -123,8 +123,7 @@ class Tied:
 
     @cached_property
     def _keys(self) -> Int64s:
-        keys: Int64s = self.pairs.per_pair(np.arange(len(self.pairs.sizes)) * self._size) + self.pairs.word
-        return keys
+        return np.repeat(np.arange(len(self.pairs.sizes)) * self._size, self.pairs.sizes) + self.pairs.word
 
     def _class_of(self, context: Int64s, word: Array) -> Int64s:
         pair = search(self._keys, np.where(context < 0, -2, context * self._size + word))
