@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gradgram.estimate.descent.run import Run as Run
     from gradgram.estimate.descent.train import train as train
     from gradgram.estimate.mix import mix as mix
+    from gradgram.estimate.prune.pruned import prune as prune
     from gradgram.model.model import Model as Model
     from gradgram.model.model import load as load
     from gradgram.model.score import Score as Score
@@ -35,6 +36,7 @@ _HOMES = {
     "count": "estimate.counted",
     "load": "model.model",
     "mix": "estimate.mix",
+    "prune": "estimate.prune.pruned",
     "read": "text.corpus",
     "train": "estimate.descent.train",
     "write_page": "report",

@@ -3,7 +3,7 @@
 import click
 
 import gradgram
-from gradgram.cli import count, lesson, mix, models, report, score, status, train
+from gradgram.cli import count, lesson, mix, models, prune, report, score, status, train
 
 
 class _InOrder(click.Group):
@@ -21,6 +21,7 @@ class _InOrder(click.Group):
         models.predict,
         models.sample,
         mix.mix,
+        prune.prune,
         models.convert,
         report.report,
         models.info,

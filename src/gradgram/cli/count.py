@@ -21,11 +21,13 @@ from gradgram.cli.score import show_score
 from gradgram.options.estimating import Counting
 from gradgram.options.reading import Reading
 from gradgram.options.resources import Resources
+from gradgram.options.saving import Saving
 
 
 @click.command()
 @files_argument
 @output_option
+@takes(Saving)
 @takes(Counting)
 @valid_option
 @file_option("--tune", help="Text to fit learned smoothing on.")

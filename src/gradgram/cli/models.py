@@ -20,6 +20,7 @@ from gradgram.cli.parameters import (
 from gradgram.options.declare import take
 from gradgram.options.resources import Resources
 from gradgram.options.sampling import Sampling
+from gradgram.options.saving import FULL_BITS, Saving
 
 
 @click.command()
@@ -58,14 +59,15 @@ def sample(model: Path, n: int, unlike: tuple[Path, ...], json: bool, **options:
 @click.command()
 @model_argument
 @click.argument("output", type=PATH)
+@takes(Saving)
 @opens_model
 @takes(Resources, "threads", "memory", "work_dir")
-def convert(model: Path, output: Path, **options: Any) -> None:
-    """Convert a model to or from ARPA. OUTPUT ends in .gg, .arpa or .arpa.gz."""
+def convert(model: Path, output: Path, bits: int | None, **options: Any) -> None:
+    """Convert a model to or from ARPA, or make it compact. OUTPUT ends in .gg, .arpa or .arpa.gz."""
     from gradgram.formats import files
 
-    files.is_arpa(output)  # a bad name is refused before the work, not after it
-    files.read(model, True, given(options), output)
+    files.is_arpa(output, Saving(bits).bits)  # a bad name is refused before the work, not after it
+    files.read(model, True, given(options), output, bits)
 
 
 def show_info(model: "gg.Model") -> None:
@@ -81,6 +83,10 @@ def show_info(model: "gg.Model") -> None:
         ("n-grams", " + ".join(f"{count:,}" for count in facts["ngrams"])),
         ("table", f"{facts['bytes'] / 1e6:,.2f} MB"),
     ]
+    if facts["bits"] != FULL_BITS:
+        each = facts["file_bytes"] / sum(facts["ngrams"])
+        rows[-1] = ("table", f"compact, {facts['bits']} bits for each number")
+        rows.append(("file", f"{facts['file_bytes'] / 1e6:,.2f} MB, {each:,.2f} bytes for each n-gram"))
     for name, value in about.items():
         if name != "method" and isinstance(value, int | float | str):
             spec = "" if isinstance(value, str) else "," if isinstance(value, int) else ",.10g"

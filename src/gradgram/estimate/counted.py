@@ -15,6 +15,7 @@ from gradgram.options.checked import checked, given
 from gradgram.options.estimating import Counting, Smoothing
 from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
+from gradgram.options.saving import Saving
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
@@ -53,6 +54,7 @@ def count(
     valid: Source | None = None,
     tune: Source | None = None,
     output: PathLike | None = None,
+    bits: int | None = None,
     tokens: PathLike = Reading.tokens,
     unit: Unit = Reading.unit,
     lowercase: bool = Reading.lowercase,
@@ -69,16 +71,16 @@ def count(
     """Count a `Corpus`, or files, and smooth the counts.
 
     `valid` is held-out text: its tokens join a closed vocabulary, and `info()["about"]["valid"]` is its score.
-    `tune` is text to fit learned smoothing on. With `output`, the model is saved as it is made. The text options are
-    those of `read`. `scheduler` is a Dask scheduler's address or a `Client`.
+    `tune` is text to fit learned smoothing on. With `output`, the model is saved as it is made. `bits=8` makes it
+    compact. The text options are those of `read`. `scheduler` is a Dask scheduler's address or a `Client`.
     """
-    counting = Counting(order, smoothing, k, prune)
+    counting, saving = Counting(order, smoothing, k, prune), Saving(bits)
     if tune is not None and smoothing != "learned":
         raise GradgramError("Only learned smoothing is fitted on `tune`. Add `smoothing='learned'`, or use `valid`.")
     if k != Counting.k and smoothing != "add-k":
         raise GradgramError("Only add-k smoothing uses `k`. Add `smoothing='add-k'`.")
     if output is not None:  # a bad name is refused before the work, not after it
-        files.is_arpa(output)
+        files.is_arpa(output, saving.bits)
     for other in (valid, tune):
         if other is not None and not isinstance(other, Corpus):
             sources.expand(other)
@@ -90,7 +92,7 @@ def count(
             corpus, tune = corpus.beside(tune, work)
         draft = smoother_named(smoothing).estimate(corpus, counting, tune, work)
         judge = None if valid is None else partial(_judged, corpus=corpus, held_out=valid, work=work)
-        model = Model(files.finish(draft, work, output, judge))
+        model = Model(files.finish(draft, work, output, judge, saving.bits))
     if orders := model.table.about.get("fallback_orders"):
         named = f"order{'s' * (len(orders) > 1)} {', '.join(map(str, orders))}"
         note(f"The text is too small or too regular to estimate discounts at {named}, so {FALLBACK} stand in there.")

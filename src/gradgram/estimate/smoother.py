@@ -30,6 +30,10 @@ class SmoothedLevel:
     backoff: Float64s  # of each context: the weight of its parent's distribution, for the tokens that are not listed
     listed: Mask  # whether each n-gram is kept
 
+    def ngrams(self, level: CountedLevel) -> tuple[Int64s, Int64s, Float64s, Mask]:
+        """The context, word, probability and `listed` of each n-gram. A subclass may add some that were not seen."""
+        return level.context, level.word, self.probability, self.listed
+
 
 class CountPruning(NamedTuple):
     """Drops the n-grams that were seen at most so often."""
@@ -92,11 +96,12 @@ def interpolate(
 
 
 def _packable(level: CountedLevel, smoothed: SmoothedLevel, renumbered: Int64s | None) -> PackableLevel:
+    context, word, probability, listed = smoothed.ngrams(level)
     with np.errstate(divide="ignore"):
-        log, backoff = (np.log10(array).astype(np.float32) for array in (smoothed.probability, smoothed.backoff))
-    token, word = (ids if renumbered is None else renumbered[ids] for ids in (level.token, level.word))
+        log, backoff = (np.log10(array).astype(np.float32) for array in (probability, smoothed.backoff))
+    token, word = (ids if renumbered is None else renumbered[ids] for ids in (level.token, word))
     np.minimum(log, 0, out=log)
-    return PackableLevel(token, level.parent, backoff, level.context, word, log, smoothed.listed)
+    return PackableLevel(token, level.parent, backoff, context, word, log, listed)
 
 
 def _shard_levels(

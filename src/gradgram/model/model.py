@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradgram.errors import GradgramError
-from gradgram.formats import files
+from gradgram.formats import files, gg
 from gradgram.model.context import Context, ContextReader
 from gradgram.model.explain import Columns, Token, explain
 from gradgram.model.logprobs import logprobs
@@ -23,10 +23,12 @@ from gradgram.options.declare import require
 from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
 from gradgram.options.sampling import Sampling
+from gradgram.options.saving import Saving
 from gradgram.runtime.arrays import Float32s, Float64s
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
+from gradgram.table.compact.layout import bits_of
 from gradgram.table.table import Table
 from gradgram.text import sources
 from gradgram.text.corpus import Corpus
@@ -62,6 +64,7 @@ class Model:
         """Its order, its size, how it reads text and how it was made. The result is a copy."""
         text = {name: value for name, value in self.table.tokenizer.settings().items() if name != "definition"}
         size = {"vocabulary": len(self.vocabulary), "ngrams": self.table.ngrams, "bytes": self.table.layout.nbytes}
+        size |= {"bits": bits_of(self.table), "file_bytes": gg.file_size(self.table)}
         return copy.deepcopy({"order": self.order, **size, "text": text, "about": self.table.about})
 
     def _repr_html_(self) -> str | None:
@@ -221,13 +224,17 @@ class Model:
         self,
         path: PathLike,
         *,
+        bits: int | None = None,
         threads: int | None = None,
         memory: str | int | None = None,
         work_dir: PathLike | None = None,
     ) -> None:
-        """Write a `.gg` file, or ARPA for `.arpa` and `.arpa.gz`. What was there stays until the new file is whole."""
+        """Write a `.gg` file, or ARPA for `.arpa` and `.arpa.gz`. What was there stays until the new file is whole.
+
+        `bits=8` makes a `.gg` file compact, and `bits=32` full-size. By default it is of the model's own kind.
+        """
         with Workspace(Resources(**given(Resources))) as work:
-            files.write(self.table, path, work)
+            files.write(self.table, path, work, Saving(bits).bits)
 
 
 @checked

@@ -82,12 +82,17 @@ def _compiled(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """A loop over arrays that its caller allocates. Without reference counts it compiles and runs faster."""
-    compiled = _compiled(function, _nrt=False)
+    compiled = _compiled(function, _nrt=False, **options)
     if numba.version_info.short <= _NEWEST_CHECKED and type(getattr(compiled, "_cache", None)) is FunctionCache:
         compiled._cache.__class__ = _QuickCache  # type: ignore[attr-defined]
     return compiled
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may add floats in any order, and divide by multiplying. Only so do its sums use vectors."""
+    return kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
 def allocating_kernel(function: Function) -> Function:
