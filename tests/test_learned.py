@@ -11,9 +11,11 @@ import gradgram as gg
 import judges
 from gradgram.counts.counts import Counts
 from gradgram.estimate.learned import fit, held_out, minibatches
-from gradgram.estimate.learned.features import FEATURES
+from gradgram.estimate.learned.classes import Classes, refitted
+from gradgram.estimate.learned.features import FEATURES, FeatureExtractor
+from gradgram.estimate.learned.learning import Fitted
 from gradgram.estimate.learned.network import HIDDEN, Network
-from gradgram.estimate.learned.smoothing import Fitted, Learned
+from gradgram.estimate.learned.smoothing import Learned
 from gradgram.runtime.workspace import Workspace
 from gradgram.tree import shards
 from judges import arrays, prose
@@ -31,22 +33,28 @@ def random_networks(order, seed=0):
     return [Network(rng.normal(0, 0.2, (HIDDEN, FEATURES)), rng.normal(0, 0.1, (2, HIDDEN))) for _ in range(order)]
 
 
-def smoothed(corpus, networks, thresholds=None):
+def classes_of(corpus, rounds=2):
+    with Workspace() as work:
+        return refitted(Classes.random(corpus), corpus, rounds, work)
+
+
+def smoothed(corpus, networks, thresholds=None, classes=None):
+    thresholds = thresholds or [0] * len(networks)
     with Workspace() as work:
         counts = Counts(corpus, len(networks), work)
-        draft = Learned(counts, Fitted(networks, 0)).smooth(counts, thresholds or [0] * len(networks))
+        draft = Learned(counts, Fitted(networks, classes, {}), not any(thresholds)).smooth(counts, thresholds)
         return gg.Model(draft.finished(work))
 
 
-def gathered(corpus, text, order):
+def gathered(corpus, text, order, classes=None):
     with Workspace() as work:
-        examples = held_out.tuning(corpus.beside(read(text), work)[1], order)
-        return examples, minibatches.gather(Counts(corpus, order, work), examples)
+        counts, examples = Counts(corpus, order, work), held_out.tuning(corpus.beside(read(text), work)[1], order)
+        return minibatches.gather(counts, FeatureExtractor.of(counts, classes, True), examples)
 
 
 def test_the_gradient_is_that_of_finite_differences():
     corpus, networks = read(prose(0, 200, 60)), random_networks(3)
-    _, (minibatch,) = gathered(corpus, prose(1, 100, 70), 3)
+    (minibatch,) = gathered(corpus, prose(1, 100, 70), 3, classes_of(corpus))
 
     def loss():
         return -np.log(
@@ -67,7 +75,7 @@ def test_the_gradient_is_that_of_finite_differences():
 def test_the_fit_sees_the_loss_of_the_finished_model(sampled, tolerance, monkeypatch):
     monkeypatch.setattr(minibatches, "_SAMPLED", sampled)
     corpus, networks = read(TEXT), random_networks(4)
-    _, found = gathered(corpus, HELD_OUT, 4)
+    found = gathered(corpus, HELD_OUT, 4)
     seen = np.concatenate([fit.predict(networks, minibatch, len(corpus.vocabulary))[0] for minibatch in found])
     assert -np.log(seen).mean() == pytest.approx(smoothed(corpus, networks).score(HELD_OUT).loss, abs=tolerance)
 
@@ -108,7 +116,7 @@ def test_tuning_adapts_it_to_a_domain():
         return "\n".join(random.Random(seed).sample(TEXT.splitlines(), 1500))
 
     general, tuned = (gg.count(read(TEXT), 4, smoothing="learned", tune=tune) for tune in (None, read(domain(0))))
-    assert tuned.table.ngrams == general.table.ngrams  # the tuning text is not counted
+    assert tuned.info()["about"]["training_tokens"] == len(read(TEXT))  # the tuning text is not counted
     assert tuned.score(domain(1)).loss < min(
         rival.score(domain(1)).loss for rival in (general, gg.count(read(TEXT), 4))
     )
@@ -141,7 +149,7 @@ def test_a_fit_that_does_not_help_keeps_kneser_ney(cli, write, tmp_path, monkeyp
     def misfit(_, order, size):
         return [network._replace(output=network.output * 10) for network in random_networks(order)]
 
-    monkeypatch.setattr("gradgram.estimate.learned.smoothing.fit", misfit)
+    monkeypatch.setattr("gradgram.estimate.learned.learning.fit", misfit)
     result = cli("count", write(TEXT), "--smoothing", "learned", "-o", tmp_path / "m.gg")
     assert "does no better" in result.err
     assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(TEXT)))
@@ -155,7 +163,7 @@ def test_a_text_that_is_given_twice_keeps_kneser_ney_unless_it_is_tuned(cli, wri
 
 
 def test_a_fit_that_needs_too_much_memory_is_refused(cli, write):
-    error = cli("count", write(TEXT * 30), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
+    error = cli("count", write(prose(2, 120_000, 200)), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
     assert "Learned smoothing needs" in error and "--memory" in error
 
 
@@ -171,4 +179,4 @@ def test_kenlm_confirms_the_gain_on_penn_treebank(real, peer, tmp_path):
     judge, score = peer("kenlm").Model(str(tmp_path / "m.arpa")), model.score(real("ptb.test.txt"))
     perplexity = 10 ** (-sum(map(judge.score, real("ptb.test.txt").read_text().splitlines())) / score.tokens)
     assert perplexity == pytest.approx(score.perplexity, rel=1e-5)
-    assert perplexity < 135  # Kneser-Ney has 141.19
+    assert perplexity < 124.5  # Kneser-Ney has 141.19

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 
 from gradgram.counts.counts import Counts
+from gradgram.estimate.learned.classes import Classes
+from gradgram.estimate.learned.sharing import Candidates, Ratios, Sharing, back_off
 from gradgram.estimate.smoother import SmoothedLevel
 from gradgram.estimate.smoothers.kneser_ney import KneserNey
 from gradgram.options.estimating import Counting
@@ -14,13 +16,14 @@ from gradgram.runtime.kernels import kernel
 from gradgram.text.corpus import Corpus
 from gradgram.tree.levels import CountedLevel
 
-FEATURES = 24
+FEATURES = 26
 BIAS = 0  # always 1
 _OPENS = 1  # whether the context starts with <s>
 _OWN = slice(2, 10)  # the n-gram and its row
 _SUFFIX = slice(10, 18)  # the same for the n-gram without its oldest token
 _WORD = slice(18, 21)  # the token that is predicted
 _LAST = slice(21, 24)  # the token before it
+_RATIO, _REST = 24, 25  # the class ratio of the n-gram, or of its longest suffix that has one; and of that row's rest
 _TOTAL, _LENGTH, _COVERED, _MEAN_LOG = range(4)  # of a row
 KEPT, GIVEN = range(2)
 _BLOCK = 2000  # tokens; a word that keeps to few such blocks belongs to a topic, and seldom comes up in other text
@@ -30,7 +33,9 @@ _BLOCK = 2000  # tokens; a word that keeps to few such blocks belongs to a topic
 class Features:
     matrix: Float32s  # (FEATURES, n-grams)
     split: Float32s  # (2, n-grams): the part of its adjusted count that each has KEPT, and has GIVEN to the back-off
-    plain: SmoothedLevel  # what Kneser-Ney, unpruned, makes of the level
+    plain: SmoothedLevel  # what Kneser-Ney and the classes, unpruned, make of the level
+    ratios: Ratios | None = None  # if the level backs off through classes
+    candidates: Candidates | None = None  # if the next one does
 
 
 @kernel
@@ -55,13 +60,16 @@ class FeatureExtractor:
     """Gives the `Features` of each level in turn, from the root down."""
 
     kneser_ney: KneserNey
+    sharing: Sharing | None
     tokens: Float32s  # (3, vocabulary + 1): the logs of each token's count, adjusted count and blocks; zeros for <s>
 
     @classmethod
-    def of(cls, counts: Counts) -> Self:
+    def of(cls, counts: Counts, classes: Classes | None, grow: bool) -> Self:
+        """With `grow`, the classes list unseen n-grams."""
+        sharing = None if classes is None else Sharing.of(classes, counts, grow)
         root = counts.rows[counts.root]
         tokens = np.log1p(np.stack([root.count, root.adjusted, _blocks(counts.corpus)]), dtype=np.float32)
-        return cls(KneserNey(counts, Counting(counts.order)), np.pad(tokens, ((0, 0), (0, 1))))
+        return cls(KneserNey(counts, Counting(counts.order)), sharing, np.pad(tokens, ((0, 0), (0, 1))))
 
     @property
     def start(self) -> int:
@@ -89,11 +97,24 @@ class FeatureExtractor:
         if level.depth:  # the root is a single row, so nothing general can be learned from its totals
             matrix[_OPENS] = (level.token == self.start)[level.context]
             _describe(level, shorter.plain.probability[level.suffix], matrix[_OWN][1:])
+        ratios = None
+        if self.sharing and shorter.candidates:
+            ratios = self.sharing.ratios(level, shorter.plain, shorter.candidates)
+            matrix[_RATIO], matrix[_REST] = np.log(ratios.seen), np.log(ratios.rest)[level.context]
         given = self.kneser_ney.discount(level)
         split = np.stack([level.adjusted - given, given], dtype=np.float32)
-        is_last = level.depth + 1 == len(self.kneser_ney.discounts)  # then no longer context needs it
-        plain = shorter.plain if is_last else self.kneser_ney(level, np.ones(len(level.word), bool), shorter.plain)
-        return Features(matrix, split, plain)
+        if level.depth + 1 == len(self.kneser_ney.discounts):  # no longer context needs more
+            return Features(matrix, split, shorter.plain, ratios)
+        return Features(matrix, split, *self._for_longer(level, shorter, ratios))
+
+    def _for_longer(
+        self, level: CountedLevel, shorter: Features, ratios: Ratios | None
+    ) -> tuple[SmoothedLevel, Ratios | None, Candidates | None]:
+        kept, total = level.adjusted - self.kneser_ney.discount(level), np.maximum(level.sum(level.adjusted), 1)
+        plain = back_off(level, np.ones(len(kept), bool), kept, total, shorter.plain, ratios)
+        if self.sharing and level.depth + 1 in self.sharing.each:
+            return plain, ratios, self.sharing.candidates(level, plain, shorter.plain, shorter.candidates, ratios)
+        return plain, ratios, None
 
 
 @kernel

@@ -1,18 +1,19 @@
-"""Fit the networks by gradient descent on the loss of held-out examples, and check that they beat Kneser-Ney.
+"""Fit the networks by gradient descent on the loss of held-out examples, and measure what each part gains.
 
 Order by order, from the root down, an example's probability becomes
 
-    p = (what its n-gram keeps + what its row gives * p) / (what its row keeps and gives)
+    p = (what its n-gram keeps + what its row gives * its class ratio * p) / (what its row keeps and gives)
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
+from gradgram.estimate.learned.blocks import in_blocks
 from gradgram.estimate.learned.features import BIAS, FEATURES, GIVEN, KEPT
 from gradgram.estimate.learned.held_out import FIT
 from gradgram.estimate.learned.minibatches import Minibatch, MinibatchLevel
-from gradgram.estimate.learned.network import HIDDEN, Network, in_blocks
+from gradgram.estimate.learned.network import HIDDEN, Network
 from gradgram.estimate.optimizers import Adam
 from gradgram.runtime.arrays import Float32s, Float64s
 
@@ -28,7 +29,7 @@ def _blend(network: Network, level: MinibatchLevel, shorter: Float64s) -> tuple[
     logs = network.forward(level.features)
     split = level.split * np.exp(logs)
     kept, given = np.add.reduceat(split, level.starts, axis=1)[:, level.row]
-    listed, total = level.ngram >= 0, kept + given
+    listed, total, shorter = level.ngram >= 0, kept + given, shorter * level.ratio
     probability = (split[KEPT, level.ngram] * listed + given * shorter) / total
 
     def backward(d_probability: Float64s) -> tuple[Network, Float64s]:
@@ -36,7 +37,7 @@ def _blend(network: Network, level: MinibatchLevel, shorter: Float64s) -> tuple[
         d_rows = [np.bincount(level.row, d_top * slope) for slope in (-probability, shorter - probability)]
         d_split = np.repeat(np.array(d_rows, split.dtype), np.diff(level.starts, append=split.shape[1]), axis=1)
         d_split[KEPT] += np.bincount(level.ngram[listed], d_top[listed], split.shape[1])
-        return network.backward(level.features, logs, d_split * split), d_top * given
+        return network.backward(level.features, logs, d_split * split), d_top * given * level.ratio
 
     return probability, backward
 
@@ -64,17 +65,13 @@ def gradient(networks: list[Network], minibatch: Minibatch, size: int) -> list[N
 
 def _whitening(minibatches: list[Minibatch], depth: int) -> Float32s:
     """The matrix that centres the features of one order and makes them unrelated. Descent is far quicker after it."""
-    levels = [
-        minibatch.levels[depth]
-        for minibatch in minibatches[:: len(minibatches) // 8 + 1]
-        if depth < len(minibatch.levels)
-    ]
+    sample = minibatches[:: len(minibatches) // 8 + 1]
+    levels = [minibatch.levels[depth] for minibatch in sample if depth < len(minibatch.levels)]
     if not any(len(level.example) for level in levels):
         return np.zeros((FEATURES, FEATURES), np.float32)  # too few examples reach this order: it stays Kneser-Ney
     features = np.concatenate([level.features for level in levels], axis=1)
-    share = np.concatenate(
-        [level.split[GIVEN] for level in levels], dtype=np.float64
-    )  # a sampled n-gram stands for many
+    # A sampled n-gram stands for many.
+    share = np.concatenate([level.split[GIVEN] for level in levels], dtype=np.float64)
     share /= share.sum()
     mean = (features * share).sum(axis=1)
     centred = in_blocks((features - mean[:, None]) * np.sqrt(share))
@@ -107,14 +104,6 @@ def fit(minibatches: list[Minibatch], order: int, size: int) -> list[Network]:
     return networks()
 
 
-def gains(networks: list[Network], minibatches: list[Minibatch], size: int) -> list[Float64s]:
-    """For each kind of example that was kept out of the fit: how many nats less than Kneser-Ney each one costs."""
-    plain = [network._replace(output=network.output * 0) for network in networks]
-    gain = np.concatenate(
-        [
-            np.log(predict(networks, minibatch, size)[0] / predict(plain, minibatch, size)[0])
-            for minibatch in minibatches
-        ]
-    )
-    roles = np.concatenate([minibatch.roles for minibatch in minibatches])
-    return [gain[roles == role] for role in np.unique(roles) if role != FIT]
+def losses(networks: list[Network], minibatches: list[Minibatch], size: int) -> Float64s:
+    """Of each example, in nats."""
+    return np.concatenate([-np.log(predict(networks, minibatch, size)[0]) for minibatch in minibatches])

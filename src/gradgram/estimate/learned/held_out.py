@@ -75,18 +75,25 @@ def plan(corpus: Corpus, tune: Corpus | None = None) -> tuple[int, int]:
     return min(max(_RECOUNTED // len(corpus), 1), _MOST_FOLDS), min(_MOST_EXAMPLES, len(corpus) // 10)
 
 
+def _without(corpus: Corpus, order: int, folds: range, work: Workspace) -> tuple[Corpus, Examples]:
+    width = plan(corpus)[1] / len(corpus) / 2  # for lines, and as much again for passages
+    chunks, parts = [], []
+    for ids, part in _hold_out(corpus, order, folds.start * width, folds.stop * width):
+        chunks.append(work.store.keep(ids))
+        parts.append(part)
+    examples = _joined(parts)
+    counts = corpus.counts - np.bincount(examples.windows[:, -1], minlength=len(corpus.counts))
+    return replace(corpus, chunks=chunks, counts=counts), examples
+
+
 def folds(corpus: Corpus, order: int, work: Workspace) -> Iterator[tuple[Corpus, Examples]]:
     """Cross-validation: the text without one part, and that part's examples."""
-    count, each = plan(corpus)
-    width = each / len(corpus) / 2  # for lines, and as much again for passages
-    for fold in range(count):
-        chunks, parts = [], []
-        for ids, part in _hold_out(corpus, order, fold * width, (fold + 1) * width):
-            chunks.append(work.store.keep(ids))
-            parts.append(part)
-        examples = _joined(parts)
-        counts = corpus.counts - np.bincount(examples.windows[:, -1], minlength=len(corpus.counts))
-        yield replace(corpus, chunks=chunks, counts=counts), examples
+    return (_without(corpus, order, range(fold, fold + 1), work) for fold in range(plan(corpus)[0]))
+
+
+def never_held_out(corpus: Corpus, order: int, work: Workspace) -> Corpus:
+    """The text that is counted in every fold."""
+    return _without(corpus, order, range(plan(corpus)[0]), work)[0]
 
 
 def tuning(tune: Corpus, order: int) -> Examples:

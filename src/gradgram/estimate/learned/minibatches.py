@@ -35,6 +35,7 @@ class MinibatchLevel(NamedTuple):
     example: Int64s
     row: Int64s
     ngram: Int64s  # -1 if the row does not list its token
+    ratio: Float32s  # by which the classes reweight its token
 
 
 class Minibatch(NamedTuple):
@@ -60,6 +61,7 @@ class _Excerpt(NamedTuple):
     split: Float32s
     numbers: Int64s  # of each example
     wanted: Int64s  # the key of its n-gram
+    ratio: Float32s
 
 
 def pair(high: Int64s, low: Int64s | Ids | int) -> Int64s:
@@ -107,17 +109,25 @@ def _excerpt(level: CountedLevel, features: Features, examples: _SortedExamples,
         scale = np.maximum(rest, 0) / np.maximum(np.bincount(row, guess, len(contexts)), 1e-9)
         part[:] = np.where(exact, part, guess * scale[row])
     keys, wanted = pair(names[row], level.word[ngram]), pair(names[example_row], words)
-    return _Excerpt(keys, features.matrix.take(ngram, axis=1), split, examples.numbers, wanted)
+    ratio = features.ratios.of(context, words, target) if features.ratios else np.ones(len(words), np.float32)
+    return _Excerpt(keys, features.matrix.take(ngram, axis=1), split, examples.numbers, wanted, ratio)
 
 
-def _only(level: CountedLevel, contexts: Int64s, before: Int64s | None) -> tuple[CountedLevel, Int64s]:
-    """A level with only some of its contexts, and the n-grams that stay. `before` stayed in the level before."""
+class _Selection(NamedTuple):
+    contexts: Int64s
+    ngrams: Int64s
+
+
+def _only(level: CountedLevel, contexts: Int64s, before: _Selection | None) -> tuple[CountedLevel, _Selection]:
+    """A level with only some of its contexts, and what stays of it. `before` stayed of the level before."""
     renumbered = np.full(len(level.token), -1)
     renumbered[contexts] = np.arange(len(contexts))
     stay = np.flatnonzero(renumbered[level.context] >= 0)
-    suffix = level.suffix[stay] if before is None else before.searchsorted(level.suffix[stay])
+    parent, suffix = level.parent[contexts], level.suffix[stay]
+    if before is not None:
+        parent, suffix = before.contexts.searchsorted(parent), before.ngrams.searchsorted(suffix)
     ngrams = renumbered[level.context[stay]], level.word[stay], level.count[stay], level.adjusted[stay], suffix
-    return CountedLevel(level.depth, level.token[contexts], contexts[:0], *ngrams, stay[:0]), stay
+    return CountedLevel(level.depth, level.token[contexts], parent, *ngrams, stay[:0]), _Selection(contexts, stay)
 
 
 def _shard_excerpts(
@@ -163,29 +173,29 @@ def _excerpts(counts: Counts, extract: FeatureExtractor, examples: _SortedExampl
 
 def _dealt(excerpts: list[_Excerpt], minibatches: int) -> Iterator[MinibatchLevel]:
     """The excerpts of one depth, dealt out to their minibatches."""
-    keys, features, split, numbers, wanted = (np.concatenate(arrays, -1) for arrays in zip(*excerpts, strict=True))
+    keys, features, split, numbers, wanted, ratio = (np.hstack(arrays) for arrays in zip(*excerpts, strict=True))
     by_key, by_number = np.argsort(keys), np.argsort(numbers)
-    keys, numbers, wanted = keys[by_key], numbers[by_number], wanted[by_number]
+    keys, numbers, wanted, ratio = keys[by_key], numbers[by_number], wanted[by_number], ratio[by_number]
     firsts = np.arange(minibatches + 1) * _MINIBATCH
     ngrams, spans = pairwise(keys.searchsorted(pair(firsts, 0))), pairwise(numbers.searchsorted(firsts))
     for (low, high), (first, last) in zip(ngrams, spans, strict=True):
         names, starts = np.unique(keys[low:high] >> 32, return_index=True)
         own, chosen = wanted[first:last], by_key[low:high]
         places = numbers[first:last] % _MINIBATCH, names.searchsorted(own >> 32), search(keys[low:high], own)
-        yield MinibatchLevel(features.take(chosen, axis=1), split.take(chosen, axis=1), starts, *places)
+        yield MinibatchLevel(
+            features.take(chosen, axis=1), split.take(chosen, axis=1), starts, *places, ratio[first:last]
+        )
 
 
-def gather(counts: Counts, examples: Examples) -> list[Minibatch]:
+def gather(counts: Counts, extract: FeatureExtractor, examples: Examples) -> list[Minibatch]:
     """The examples as minibatches. Each takes runs from all over the tree."""
     total, minibatches = len(examples.roles), -(-len(examples.roles) // _MINIBATCH)
     if not total:
         return []
     in_tree = np.lexsort(examples.windows.T[::-1])
-    in_batches = np.argsort(np.arange(total) // _RUN % minibatches, kind="stable")
-    excerpts = _excerpts(
-        counts, FeatureExtractor.of(counts), _SortedExamples(examples.windows[in_tree], np.argsort(in_batches))
-    )
-    roles = examples.roles[in_tree][in_batches]
+    in_minibatches = np.argsort(np.arange(total) // _RUN % minibatches, kind="stable")
+    excerpts = _excerpts(counts, extract, _SortedExamples(examples.windows[in_tree], np.argsort(in_minibatches)))
+    roles = examples.roles[in_tree][in_minibatches]
     found = [Minibatch(roles[low : low + _MINIBATCH], []) for low in range(0, total, _MINIBATCH)]
     while excerpts and excerpts[0]:  # each depth is freed once it is dealt
         for minibatch, level in zip(found, _dealt(excerpts.pop(0), minibatches), strict=True):

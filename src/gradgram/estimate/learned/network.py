@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradgram.estimate.learned.blocks import in_blocks
 from gradgram.estimate.learned.features import FEATURES, GIVEN, KEPT
-from gradgram.runtime.arrays import Array, Float32s
+from gradgram.runtime.arrays import Float32s
 from gradgram.runtime.kernels import kernel
 
 HIDDEN = 32
@@ -45,15 +46,14 @@ def _layers(hidden: Float32s, output: Float32s, features: Float32s, block: Float
                 raw[row, np.uint64(low + lane)] = block[np.uint64((FEATURES + row) * _LANES + lane)]
 
 
-def in_blocks(columns: Array) -> Array:
-    """(rows, n) as (blocks, rows, lanes), padded with zeros. BLAS starts no threads for such small products."""
-    padding = np.zeros((len(columns), -columns.shape[1] % _LANES), columns.dtype)
-    return np.concatenate([columns, padding], axis=1).reshape(len(columns), -1, _LANES).transpose(1, 0, 2)
-
-
 class Network(NamedTuple):
     hidden: Float32s  # (HIDDEN, FEATURES)
     output: Float32s  # (2, HIDDEN)
+
+    @classmethod
+    def silent(cls) -> "Network":
+        """One that changes nothing."""
+        return cls(np.zeros((HIDDEN, FEATURES), np.float32), np.zeros((2, HIDDEN), np.float32))
 
     def forward(self, features: Float32s) -> Float32s:
         """The logs of the factors: (2, n-grams)."""

@@ -1,0 +1,180 @@
+"""Learn soft classes of words from a text's distinct bigrams, by collapsed variational Bayes (Asuncion et al., 2009).
+
+Each bigram `x y` has a hidden class, which says what kind of word follows `x`, and what kind of word `y` is:
+
+    P(class | x y) ~ (bigrams of that class that start with x) * (those that end in y) / (all of that class)
+
+A bigram is left out of these counts when its own class is found. Otherwise a rare word would only be memorised.
+"""
+
+import re
+import unicodedata
+import zlib
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gradgram.counts.windows import Stretch, stretches
+from gradgram.estimate.learned.blocks import in_blocks
+from gradgram.runtime.arrays import Array, Float32s, Ids, Int32s, Int64s
+from gradgram.runtime.kernels import kernel, scramble, summing_kernel
+from gradgram.runtime.workspace import Workspace
+from gradgram.text.corpus import Corpus
+
+CLASSES = 32  # in one fit
+FITS = 4  # from different random starts; their average beats one fit with as many classes as they have together
+MOST_WORDS = 100_000  # that are told apart; a rarer one stands in for all that are spelled like it
+MOST_BIGRAMS = 4_000_000  # past this, a sample is used
+_SPELLINGS = 4096
+_SWEEPS = 4  # through the bigrams, between updates of the priors
+_FOLLOWING_PRIOR, _MEMBERSHIP_PRIOR = 4, 3  # how many bigrams a word's prior is worth
+_SPELLING_PRIOR = 3  # how many words the sizes of the classes are worth, to a spelling
+_STRETCH = 1 << 20  # tokens
+_DIGIT = re.compile(r"\d")
+
+
+class Classes(NamedTuple):
+    """The fits lie side by side, and each has an equal share of a word's probability."""
+
+    entry: Int32s  # of each token, and of <s>: its place in the next three arrays
+    spelling: Int32s  # entries that are spelled alike have the same number
+    following: Float32s  # (entries, FITS * CLASSES): P(class of the next word | this word)
+    membership: Float32s  # (entries, FITS * CLASSES): P(class | this word)
+    sizes: Float32s  # (FITS * CLASSES): the number of bigrams in each
+
+    @classmethod
+    def random(cls, corpus: Corpus) -> Self:
+        spellings = np.array([*map(_spelling, corpus.vocabulary), _SPELLINGS])
+        by_count = np.argsort(-np.append(corpus.counts, len(corpus)), kind="stable")
+        common, rare = by_count[:MOST_WORDS], by_count[MOST_WORDS:]
+        pooled, pool = np.unique(spellings[rare], return_inverse=True)
+        entry = np.empty(len(spellings), np.int32)
+        entry[common], entry[rare] = np.arange(len(common)), len(common) + pool
+        spelling = np.unique(np.append(spellings[common], pooled), return_inverse=True)[1].astype(np.int32)
+        following, membership = np.random.default_rng(0).random((2, len(spelling), FITS * CLASSES), np.float32)
+        return cls(entry, spelling, following, membership, np.ones(FITS * CLASSES, np.float32))
+
+
+def _spelling(token: str) -> int:
+    """A hash of what hints at a word's class: whether it starts with a capital, a digit and so on, and how it ends."""
+    hint = unicodedata.category(token[0]) + _DIGIT.sub("0", token[-2:])
+    return zlib.crc32(hint.encode()) % _SPELLINGS
+
+
+def _distinct(keys: Int64s) -> Int64s:
+    keys = np.sort(keys)  # several times as fast as np.unique, which hashes
+    return keys[np.diff(keys, prepend=-1) > 0]
+
+
+def _bigram_keys(stretch: Stretch) -> Int64s:
+    first, second = stretch.windows().T
+    return _distinct((first.astype(np.int64) << 32) | second)
+
+
+def _bigrams(corpus: Corpus, work: Workspace) -> tuple[Int64s, Int64s]:
+    """The two tokens of each distinct bigram. Of too many, those with the least hashes are taken."""
+    keys, highest = np.empty(0, np.int64), 1 << 32
+    for more in work.local_map(_bigram_keys, stretches(corpus, 2, _STRETCH)):
+        keys = _distinct(np.append(keys, more[scramble(more) < highest]))  # type: ignore[arg-type]
+        while len(keys) > MOST_BIGRAMS:
+            highest = highest * 7 // 8
+            keys = keys[scramble(keys) < highest]  # type: ignore[arg-type]
+    return np.divmod(keys, 1 << 32)
+
+
+class _ClassCounts(NamedTuple):
+    """For each entry and class: how many bigrams start with that word, and how many end in it."""
+
+    starting: Float32s
+    ending: Float32s
+
+
+@summing_kernel
+def _sweep(
+    first: Ids, second: Ids, read: _ClassCounts, scale: Float32s, shares: Float32s, written: _ClassCounts
+) -> None:
+    """Find each bigram's `shares` of the classes anew, and move it in the counts. The last row is scratch space."""
+    least, scratch = np.float32(1e-6), np.uint64(len(first))
+    for at in range(len(first)):
+        x, y, total = np.uint64(first[at]), np.uint64(second[at]), np.float32(0)
+        for k in range(len(scale)):
+            own = shares[at, k]
+            weight = max(read.starting[x, k] - own, least) * max(read.ending[y, k] - own, least) * scale[k]
+            shares[scratch, k] = weight
+            total += weight
+        for k in range(len(scale)):
+            change = shares[scratch, k] / total - shares[at, k]
+            shares[at, k] += change
+            written.starting[x, k] += change
+            written.ending[y, k] += change
+
+
+@kernel
+def add_vectors(target: Int64s, source: Int32s, weight: Float32s, vectors: Float32s, sums: Float32s) -> None:
+    """sums[target] += weight * vectors[source], where a target may repeat."""
+    for at in range(len(target)):
+        row, vector, factor = np.uint64(target[at]), np.uint64(source[at]), weight[at]
+        for k in range(sums.shape[1]):
+            sums[row, k] += factor * vectors[vector, k]
+
+
+def _totals(rows: Array) -> Float32s:
+    return np.asarray(np.einsum("ij->i", rows)[:, None])  # a third of the time of `sum` on such short rows
+
+
+def _prior(own: Float32s, other: Float32s, spelling: Int32s, sizes: Float32s) -> Float32s:
+    """What to expect of one side of each word, from words spelled like it and words whose other side is like its own.
+
+    `own` and `other` are the shares of the classes on each side. They sum to under 1, and to less for a rare word.
+    """
+    overall, spelled = sizes / sizes.sum(), np.zeros((spelling.max() + 1, CLASSES), np.float32)
+    add_vectors(spelling.astype(np.int64), np.arange(len(own), dtype=np.int32), np.ones_like(own[:, 0]), own, spelled)
+    spelled += _SPELLING_PRIOR * overall
+    prior = (spelled / _totals(spelled))[spelling]
+    # How much more often than the spelling says does each class on the other side go with each class on this one?
+    others = in_blocks(other.T)
+    observed, expected = (
+        (others @ in_blocks(side.T).swapaxes(1, 2)).sum(axis=0) for side in (own, prior * _totals(own))
+    )
+    excess = (observed + overall) / (expected + overall) - 1
+    prior *= np.square(1 + (others.swapaxes(1, 2) @ excess).reshape(-1, CLASSES)[: len(own)])
+    return np.asarray(prior / _totals(prior), np.float32)
+
+
+def _fit(start: Classes, first: Ids, second: Ids, rounds: int, own: slice) -> tuple[Float32s, Float32s, Float32s]:
+    """One fit's `following`, `membership` and `sizes`."""
+    shares = np.zeros((len(first) + 1, CLASSES), np.float32)
+    counts = _ClassCounts(*np.zeros((2, len(start.spelling), CLASSES), np.float32))
+    given = _ClassCounts(start.following[:, own].copy(), start.membership[:, own].copy())
+    _sweep(first, second, given, start.sizes[own].mean() / start.sizes[own], shares, counts)
+    priors = _ClassCounts(*np.zeros((2, 1, CLASSES), np.float32))
+    for _ in range(rounds):
+        starting, ending = (np.maximum(side - prior, 0) for side, prior in zip(counts, priors, strict=True))
+        sizes = ending.sum(axis=0) + 1
+        following, membership = starting / (_totals(starting) + 1), ending / (_totals(ending) + 1)
+        priors = _ClassCounts(
+            _FOLLOWING_PRIOR * _prior(following, membership, start.spelling, sizes),
+            _MEMBERSHIP_PRIOR * _prior(membership, following, start.spelling, sizes),
+        )
+        counts = _ClassCounts(starting + priors.starting, ending + priors.ending)
+        for _ in range(_SWEEPS):
+            _sweep(first, second, counts, 1 / (sizes := np.einsum("ij->j", counts.ending)), shares, counts)
+    following, membership = (np.asarray(np.maximum(side, 1e-6) / (FITS * _totals(side))) for side in counts)
+    return following, membership, sizes
+
+
+def bytes_needed(corpus: Corpus) -> int:
+    """The most memory that `refitted` takes, when it runs one fit at a time."""
+    size = len(corpus.vocabulary) + 1
+    bigrams, entries = min(len(corpus), size**2, MOST_BIGRAMS), min(size, MOST_WORDS + _SPELLINGS)
+    return bigrams * (4 * CLASSES + 8) + entries * 4 * CLASSES * (6 * FITS + 16)
+
+
+def refitted(start: Classes, corpus: Corpus, rounds: int, work: Workspace) -> Classes:
+    """The classes of a text, from a random start or from the classes of a part of it."""
+    first, second = (start.entry[tokens] for tokens in _bigrams(corpus, work))
+    parts = [slice(low, low + CLASSES) for low in range(0, FITS * CLASSES, CLASSES)]
+    alone = bytes_needed(corpus) > work.task_bytes
+    fits = work.local_map(partial(_fit, start, first, second, rounds), parts, "Learning classes", huge=lambda _: alone)
+    return Classes(start.entry, start.spelling, *map(np.hstack, zip(*fits, strict=True)))
