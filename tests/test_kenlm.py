@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from itertools import product
+from itertools import compress, product
 
 import pytest
 
@@ -61,7 +61,8 @@ def test_words_score_the_same_and_states_merge_alike(models, begin, peer):
     )
     found, states = zip(*(step for text in texts for step in walked(ours, kenlm, text, begin)), strict=True)
     assert list(found) == [pytest.approx(row, abs=1e-4) for row in expected]
-    assert len(set(states)) == len(set(their_states)) < len(states)
+    known = [not oov for _, _, oov in found]  # KenLM remembers an <unk> that its file lacks, to no effect
+    assert len(set(compress(states, known))) == len(set(compress(their_states, known))) < sum(known)
     assert copy.deepcopy(states[0]) == states[0] and sorted(states)[0] <= states[0]
 
 

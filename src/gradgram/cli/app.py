@@ -3,7 +3,7 @@
 import click
 
 import gradgram
-from gradgram.cli import count, lesson, mix, models, prune, report, score, status, train
+from gradgram.cli import count, lesson, mix, models, prune, report, score, status, table, train
 
 
 class _InOrder(click.Group):
@@ -17,6 +17,7 @@ class _InOrder(click.Group):
         lesson.lesson,
         train.train,
         count.count,
+        table.table,
         score.score,
         models.predict,
         models.sample,

@@ -27,7 +27,9 @@ report_option = file_option("--report", metavar="PAGE", help="Write an HTML page
 json_option = click.option("--json", is_flag=True, help="Print the result as JSON.")
 
 
-def _option(field: dataclasses.Field[Any], overriding: bool, repeatable: bool) -> Callable[[Command], Command]:
+def _option(
+    field: dataclasses.Field[Any], overriding: bool, repeatable: bool, unset: bool
+) -> Callable[[Command], Command]:
     kinds, description = get_args(field.type) or (field.type,), field.metadata["help"]
     kind: Any = next((kind for kind in (str, bool, int, float) if kind in kinds), str)  # Python also takes richer types
     if get_origin(field.type) is Literal:
@@ -40,21 +42,23 @@ def _option(field: dataclasses.Field[Any], overriding: bool, repeatable: bool) -
     elif overriding:
         more |= {"default": None}
         description += " By default, as the model's." * (field.name != "encoding")
-    else:
+    elif not unset:
         more |= {"default": field.default, "show_default": True}
     return click.option("--" + field.name.replace("_", "-"), help=description, **more)
 
 
-def takes(kind: type, *only: str, overriding: bool = False, repeatable: bool = False) -> Callable[[Command], Command]:
+def takes(
+    kind: type, *only: str, overriding: bool = False, repeatable: bool = False, unset: bool = False
+) -> Callable[[Command], Command]:
     """Give a command an option for each field of `kind`, or `only` for some.
 
-    An `overriding` option arrives as None unless it is given, and a `repeatable` one as a tuple.
+    An `overriding` option's default is the model's, an `unset` one has none, and a `repeatable` one is a tuple.
     """
 
     def decorate(command: Command) -> Command:
         for field in reversed(dataclasses.fields(kind)):
             if not only or field.name in only:
-                command = _option(field, overriding, repeatable)(command)
+                command = _option(field, overriding, repeatable, unset)(command)
         return command
 
     return decorate

@@ -77,8 +77,6 @@ def count(
     counting, saving = Counting(order, smoothing, k, prune), Saving(bits)
     if tune is not None and smoothing != "learned":
         raise GradgramError("Only learned smoothing is fitted on `tune`. Add `smoothing='learned'`, or use `valid`.")
-    if k != Counting.k and smoothing != "add-k":
-        raise GradgramError("Only add-k smoothing uses `k`. Add `smoothing='add-k'`.")
     if output is not None:  # a bad name is refused before the work, not after it
         files.is_arpa(output, saving.bits)
     for other in (valid, tune):

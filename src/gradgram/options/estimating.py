@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal, Self
 
+from gradgram.errors import GradgramError
 from gradgram.options.declare import option, require, require_choice
 
 MAX_ORDER = 32
@@ -38,6 +39,8 @@ class Counting:
         require_order(self.order)
         require_choice("smoothing", self.smoothing, Smoothing)
         require(0 <= self.k < 1e100, "k", self.k, "a finite number, 0 or more")
+        if self.k != Counting.k and self.smoothing != "add-k":
+            raise GradgramError("Only add-k smoothing uses `k`. Add `smoothing='add-k'`.")
         rising = all(a <= b for a, b in pairwise(self.thresholds))
         require(rising, "prune", self.prune, "numbers that never fall, such as 0,0,1")
 

@@ -83,5 +83,8 @@ def propose(cells: Int64s, rules: Rules, job: Job, busy: int, sums: Float64s, sp
 @kernel
 def extend(cells: Int64s, rules: Rules, job: Job, sums: Float64s, spare: Float64s) -> None:
     """Draw until the caller is needed. `spare` has two rows of a number for each order."""
-    while busy := next_turn(cells, rules, job):
+    while True:
+        busy = next_turn(cells, rules, job)
+        if not busy:
+            return
         propose(cells, rules, job, busy, sums, spare)

@@ -116,7 +116,10 @@ def _in_nucleus(cells: Int64s, rules: Rules, path: Int64s, ranked: Ranked, lane:
 @kernel
 def extend(cells: Int64s, rules: Rules, job: Job, ranked: Ranked, sums: Float64s, spare: Float64s) -> bool:
     """Draw until the caller is needed. Returns whether that is to sort rows."""
-    while busy := next_turn(cells, rules, job):
+    while True:
+        busy = next_turn(cells, rules, job)
+        if not busy:
+            return False
         if any_unranked(cells, job, busy, ranked):
             return True
         propose(cells, rules, job, busy, sums, spare)
@@ -126,4 +129,3 @@ def extend(cells: Int64s, rules: Rules, job: Job, ranked: Ranked, sums: Float64s
                 cells, rules, job.paths[index, : job.lanes[index, LENGTH]], ranked, lane
             ):
                 lane[TOKEN], lane[FAILED] = -1, lane[FAILED] + 1
-    return False

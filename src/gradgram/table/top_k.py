@@ -54,7 +54,10 @@ def _fill(cells: Int64s, rules: Rules, path: Int64s, refused: Ids, ranked: Ranke
 @kernel
 def extend(cells: Int64s, rules: Rules, job: Job, ranked: Ranked, lists: Shortlists) -> bool:
     """Draw until the caller is needed. Returns whether that is to sort rows."""
-    while busy := next_turn(cells, rules, job):
+    while True:
+        busy = next_turn(cells, rules, job)
+        if not busy:
+            return False
         if any_unranked(cells, job, busy, ranked):
             return True
         for index in range(busy):
@@ -69,4 +72,3 @@ def extend(cells: Int64s, rules: Rules, job: Job, ranked: Ranked, lists: Shortli
             lane[TOKEN] = lists.tokens[at, rank]
             lane[FAILED] = rules.tries if lane[TOKEN] < 0 else 0
         job.progress[USED] += busy
-    return False
