@@ -80,16 +80,64 @@ def index_of(level: TrieLevel, starts: Int32s, prefix: Array, word: Ids) -> Int3
 
 
 @kernel
-def _children(cells: Int64s, size: int, nodes: Int64s, tokens: Ids, weights: Int32s) -> None:
-    """Move each context to its child, or to -1 if it has none by that token, and note the child's back-off bits."""
-    for turn in range(len(nodes)):
-        prefetch(cells, nodes[min(turn + _AHEAD, len(nodes) - 1)])
+def _children(cells: Int64s, size: int, nodes: Int64s, tokens: Ids, headers: Int64s) -> None:
+    """Move each context to its child, and note the child's header; or to -1, with 0, if it has none by that token."""
+    last = len(nodes) - 1
+    for turn in range(len(nodes)):  # a header is fetched, then the slot that it leads to, and then that is searched
+        prefetch(cells, nodes[min(turn + 2 * _AHEAD, last)])
+        soon = min(turn + _AHEAD, last)
+        base, slots, _, _ = tables(cells, nodes[soon]) if nodes[soon] >= 0 else (0, 0, 0, 0)
+        prefetch(cells, base + home(tokens[soon], slots, size))
         if nodes[turn] >= 0:
             base, slots, _, _ = tables(cells, nodes[turn])
             cell = find(cells, base, slots, home(tokens[turn], slots, size), tokens[turn])
             nodes[turn] = follow(nodes[turn], cell) if cell >= 0 else -1
     for turn in range(len(nodes)):
-        weights[turn] = np.int32(cells[np.uint64(nodes[turn])]) if nodes[turn] >= 0 else 0
+        prefetch(cells, nodes[min(turn + 2 * _AHEAD, last)])
+        headers[turn] = cells[np.uint64(nodes[turn])] if nodes[turn] >= 0 else 0
+
+
+@kernel
+def _copy_rows(cells: Int64s, nodes: Int64s, slots: Int32s, owners: Int64s, found: Int64s) -> int:
+    """Copy the slots in use of some contexts' rows, each with the number of its context. Returns how many."""
+    count = 0
+    for turn in range(len(nodes)):
+        prefetch(cells, nodes[min(turn + 2 * _AHEAD, len(nodes) - 1)] - 1)
+        for slot in range(nodes[turn] - slots[turn], nodes[turn]):
+            cell = cells[np.uint64(slot)]
+            owners[np.uint64(count)], found[np.uint64(count)] = turn, cell
+            count += cell != EMPTY
+    return count
+
+
+class _Contexts(NamedTuple):
+    """Some n-grams as contexts in the cells."""
+
+    backoff: Float32s
+    nodes: Int64s  # the header, or -1 for one that is no context there
+    row_slots: Int32s
+    oldest: Ids  # the first word
+
+
+def _contexts(table: Table, parents: Int64s, oldest: Ids) -> tuple[_Contexts, int]:
+    """The children of some contexts, and how many cells those take themselves."""
+    headers = np.empty(len(parents), np.int64)
+    _children(table.cells, len(table.vocabulary), nodes := parents, oldest, headers)
+    children, row = slot_counts(headers)
+    if (row > np.maximum(nodes, 0)).any():
+        raise DamagedModelError
+    taken = int(children.sum() + row.sum() + np.count_nonzero(nodes >= 0))
+    return _Contexts(headers.astype(np.int32).view(np.float32), nodes, row.astype(np.int32), oldest), taken
+
+
+def _rows(table: Table, nodes: Int64s, slots: Int32s) -> tuple[Int64s, Ids, Float32s]:
+    """What some contexts list, in no order: the number of the context, the word and its log10 probability."""
+    owner, cells = np.empty((2, int(slots.sum())), np.int64)
+    count = _copy_rows(table.cells, nodes, slots, owner, cells)
+    owner, cells = owner[:count], cells[:count]
+    if count and not 0 <= cells.min() <= cells.max() < (len(table.vocabulary) << TOKEN_SHIFT):
+        raise DamagedModelError
+    return owner, (cells >> TOKEN_SHIFT).astype(np.int32), cells.astype(np.int32).view(np.float32)
 
 
 class _Reached(NamedTuple):
@@ -97,8 +145,7 @@ class _Reached(NamedTuple):
 
     level: TrieLevel
     starts: Int32s
-    nodes: Int64s  # each n-gram's header in the cells, or -1 if it is no context there
-    oldest: Ids  # each n-gram's first word
+    contexts: _Contexts
 
 
 class _Added(NamedTuple):
@@ -109,42 +156,40 @@ class _Added(NamedTuple):
     log: Float32s
 
 
-def _rows(table: Table, nodes: Int64s, slots: Int32s) -> tuple[Int64s, Ids, Float32s]:
-    """What some contexts list, in no order: the number of the context, the word and its log10 probability."""
-    owner, at = _spread(nodes - slots, slots)
-    cells = table.cells[at]
-    used = np.flatnonzero(cells != EMPTY)
-    owner, cells = owner[used], cells[used]
-    if len(cells) and not 0 <= cells.min() <= cells.max() < len(table.vocabulary) << TOKEN_SHIFT:
-        raise DamagedModelError
-    return owner, (cells >> TOKEN_SHIFT).astype(np.int32), cells.astype(np.int32).view(np.float32)
+class _Piece(NamedTuple):
+    """The rows of some contexts."""
+
+    fields: tuple[Array, ...]  # a `TrieLevel`'s first four, and those of `_Contexts` if there is a level above
+    sizes: Int64s  # of the rows
+    taken: int  # cells, by the n-grams as contexts
 
 
-def _piece(table: Table, below: _Reached, slots: Int32s, added: _Added, last: bool, part: slice) -> tuple[Array, ...]:
-    """The rows of some contexts as a `TrieLevel`'s fields and, unless the level is the `last`, their nodes."""
-    (owner, word, log), size = _rows(table, below.nodes[part], slots[part]), len(table.vocabulary)
+def _piece(table: Table, below: _Reached, added: _Added, last: bool, part: slice) -> _Piece:
+    owner, word, log = _rows(table, below.contexts.nodes[part], below.contexts.row_slots[part])
     if len(extra := np.arange(*added.prefix.searchsorted([part.start, part.stop]))):
         owner = np.append(owner, added.prefix[extra] - part.start)
         word, log = np.append(word, added.word[extra]), np.append(log, added.log[extra])
-    order = stable_order(owner * size + word)
+    order, sizes = (
+        stable_order(owner * len(table.vocabulary) + word),
+        np.bincount(owner, minlength=part.stop - part.start),
+    )
     prefix, word, log = owner[order] + part.start, word[order], log[order]
     suffix = index_of(below.level, below.starts, below.level.suffix[prefix], word) if len(below.starts) > 2 else word
     if last:
-        return prefix, suffix, word, log
-    nodes, backoff = below.nodes[suffix], np.empty(len(word), np.float32)
-    _children(table.cells, size, nodes, below.oldest[prefix], backoff.view(np.int32))
-    return prefix, suffix, word, log, backoff, nodes
+        return _Piece((prefix, suffix, word, log), sizes, 0)
+    contexts, taken = _contexts(table, below.contexts.nodes.take(suffix), below.contexts.oldest[prefix])
+    return _Piece((prefix, suffix, word, log, *contexts), sizes, taken)
 
 
-def _unigrams(table: Table) -> _Reached:
-    cells, size = table.cells, len(table.vocabulary)
-    top, (_, _, _, slots) = np.array([root(cells)]), tables(cells, root(cells))
-    _, listed, logs = _rows(table, top, np.array([slots]))
-    word, nodes = np.arange(size + 1, dtype=np.int32), top.repeat(size + 1)
-    level = TrieLevel(word * 0, word * 0, word, np.full(size + 1, -np.inf, np.float32), np.empty(size + 1, np.float32))
+def _unigrams(table: Table) -> tuple[_Reached, int]:
+    """The first level, and how many cells it and the root take."""
+    top, word = root(table.cells), np.arange(len(table.vocabulary) + 1, dtype=np.int32)
+    _, children, _, slots = tables(table.cells, top)
+    _, listed, logs = _rows(table, np.array([top]), np.array([slots], np.int32))
+    contexts, taken = _contexts(table, np.full(len(word), top), word)
+    level = TrieLevel(word * 0, word * 0, word, np.full(len(word), -np.inf, np.float32), contexts.backoff)
     level.log[listed] = logs
-    _children(cells, size, nodes, word, level.backoff.view(np.int32))
-    return _Reached(level, level.starts(1), nodes, word)
+    return _Reached(level, level.starts(1), contexts), taken + int(children + slots) + 1
 
 
 def _placed(levels: list[TrieLevel], ids: Ids, logs: Float32s) -> _Added:
@@ -158,31 +203,29 @@ def _placed(levels: list[TrieLevel], ids: Ids, logs: Float32s) -> _Added:
 
 def _walk(table: Table, missing: list[tuple[Ids, Float32s]], work: Workspace) -> tuple[list[TrieLevel] | None, int]:
     """The levels, or None if a suffix is not listed; and how many cells were not reached, for want of a prefix."""
-    cells, reached = table.cells, _unigrams(table)
-    levels, unreached = [reached.level], len(cells) - SLACK - 1 - int(sum(slot_counts(cells[root(cells)])))
+    reached, taken = _unigrams(table)
+    levels = [reached.level]
     for order in range(2, table.order + 1):
-        is_context = reached.nodes >= 0
-        children, slots = slot_counts(np.where(is_context, cells[reached.nodes], 0))
-        unreached -= int(children.sum() + slots.sum() + is_context.sum())
-        if unreached < 0 or (is_context & (reached.nodes < slots)).any():  # contexts that share cells could multiply
+        if taken > len(table.cells):  # contexts that share cells could multiply
             raise DamagedModelError
-        added, last, slots = _placed(levels, *missing[order - 1]), order == table.order, slots.astype(np.int32)
-        del children
+        added, parts = _placed(levels, *missing[order - 1]), _tasks(reached.contexts.row_slots)
         room, used = table.ngrams[order - 1] + len(added.word), 0
-        fields: list[Array] = [np.zeros(room, kind) for kind in (*[np.int32] * 3, np.float32, np.float32, np.int64)]
-        for piece in work.local_map(partial(_piece, table, reached, slots, added, last), _tasks(slots)):
-            if used + len(piece[0]) > room:
+        fields: list[Array] = [np.zeros(room, array.dtype) for array in (*reached.level[:-1], *reached.contexts)]
+        starts = np.zeros(len(reached.level.word) + 1, np.int32)
+        pieces = work.local_map(partial(_piece, table, reached, added, order == table.order), parts)
+        for part, piece in zip(parts, pieces, strict=True):
+            starts[1:][part] = used + piece.sizes.cumsum()
+            if (end := used + int(piece.sizes.sum())) > room:
                 raise DamagedModelError
-            for field, values in zip(fields, piece, strict=False):
-                field[used : used + len(values)] = values
-            used += len(piece[0])
-        *own, nodes = (field[:used] for field in fields)
-        levels.append(level := TrieLevel(*own))
-        if level.suffix.min(initial=0) < 0:
-            return None, unreached
-        if not last:
-            reached = _Reached(level, level.starts(len(reached.nodes)), nodes, reached.oldest[level.prefix])
-    return levels, unreached
+            for field, values in zip(fields, piece.fields, strict=False):
+                field[used:end] = values
+            used, taken = end, taken + piece.taken
+        prefix, suffix, word, log, *contexts = (field[:used] for field in fields)
+        if suffix.min(initial=0) < 0:
+            return None, 0
+        levels.append(TrieLevel(prefix, suffix, word, log, _Contexts(*contexts).backoff))
+        reached = _Reached(levels[-1], starts, _Contexts(*contexts))
+    return levels, len(table.cells) - SLACK - taken
 
 
 def to_trie(table: Table, work: Workspace) -> list[TrieLevel]:

@@ -4,6 +4,7 @@ The lower orders of a Kneser-Ney model are no estimates of frequency, so the cha
 a Markov chain whose state is the longest listed context, and power iteration finds its stationary distribution.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from gradgram.errors import GradgramError
 from gradgram.runtime.arrays import Array, Float32s, Float64s, Ids, Int32s
 from gradgram.runtime.kernels import kernel, prefetch
 from gradgram.runtime.progress import track
+from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import LN10
 from gradgram.table.trie import TrieLevel
 
@@ -59,14 +61,15 @@ def _powers(logs: Float32s) -> Float64s:
         return np.exp(powers, out=powers)
 
 
-def weighed(trie: list[TrieLevel]) -> list[UsedLevel]:
-    """The levels with their probabilities and room, and no frequencies yet. It empties `trie`, to free it."""
-    levels, none = [], np.empty(0)
-    while trie:
-        prefix, suffix, word, log, backoff = trie.pop(0)
-        levels.append(
-            UsedLevel(prefix, suffix, word, _powers(log), none, _powers(backoff[: len(trie) and None]), none, none)
-        )
+def _unlogged(level: TrieLevel, top: bool) -> UsedLevel:
+    none = np.empty(0)
+    backoff = none if top else _powers(level.backoff)
+    return UsedLevel(level.prefix, level.suffix, level.word, _powers(level.log), none, backoff, none, none)
+
+
+def weighed(trie: list[TrieLevel], work: Workspace) -> list[UsedLevel]:
+    """The levels with their probabilities and room, and no frequencies yet."""
+    levels = list(work.local_map(lambda level: _unlogged(level, level is trie[-1]), trie))
     total = levels[0].probability.sum(keepdims=True)  # after each context; another tool's model may not sum to 1
     for level, above in pairwise(levels):
         level.room = total[level.suffix] - sums(above.prefix, level.probability[above.suffix], len(level.word))
@@ -123,7 +126,7 @@ def _arrive(unigrams: _Visits, arrived: Float64s, stop: int) -> None:
         unigrams.reached[[stop, -1]] = _RARE, arrived[stop] + _RARE  # <s> comes last
 
 
-def find_frequencies(levels: list[UsedLevel], stop: int) -> None:
+def find_frequencies(levels: list[UsedLevel], stop: int, work: Workspace) -> None:
     """Fill in `used` and `backed_off`. `stop` is the token after which a sequence starts again, or -1 in a stream."""
     visits = [
         _Visits(level.backoff, np.full(len(level.backoff), _RARE), np.zeros(len(level.backoff), _FLOW))
@@ -131,15 +134,27 @@ def find_frequencies(levels: list[UsedLevel], stop: int) -> None:
     ]
     _arrive(visits[0], levels[0].probability, stop)
     sweeps = len(levels) + _SWEEPS
-    for sweep in track(range(1, sweeps + 1), "Weighing", sweeps):
+
+    def draw(task: tuple[int, int]) -> None:
+        sweep, depth = task
+        level, own = levels[depth], visits[depth]
         if sweep == sweeps:
-            for level, own in zip(levels, visits, strict=True):
-                level.backed_off, level.used = own.reached * level.backoff * level.room, np.empty(len(level.word))
-        for depth in range(min(sweep, len(levels) - 1), 0, -1):  # nothing has reached the longer contexts yet
-            level = levels[depth]
-            ngrams = level.prefix, level.suffix, level.word, level.probability
-            _sweep(ngrams, stop, visits[depth - 1], visits[depth], level.used)
-        _draw_unigrams(levels[0], visits[0], stop)
+            level.backed_off, level.used = own.reached * level.backoff * level.room, np.empty(len(level.word))
+        if depth:
+            _sweep(
+                (level.prefix, level.suffix, level.word, level.probability), stop, visits[depth - 1], own, level.used
+            )
+        else:
+            _draw_unigrams(level, own, stop)
+
+    # A sweep goes down from the longest contexts that anything has reached. It touches two levels at a time, so the
+    # next sweep can follow two levels behind it, on another thread.
+    turns = defaultdict(list)
+    for sweep in range(1, sweeps + 1):
+        for depth in reversed(range(min(sweep + 1, len(levels)))):
+            turns[2 * sweep - depth].append((sweep, depth))
+    for turn in track(sorted(turns), "Weighing", len(turns)):
+        list(work.local_map(draw, turns[turn]))
     total = sum(level.used.sum() for level in levels)
     for level in levels:
         level.used /= total

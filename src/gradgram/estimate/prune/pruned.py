@@ -71,7 +71,8 @@ def _require_memory(table: Table, budget: Budget, work: Workspace) -> None:
 def _pruned(table: Table, budget: Budget, finish: _Finish, work: Workspace) -> Shrinking:
     trie = table.layout.levels(work) if isinstance(table.layout, Compact) else to_trie(table, work)
     stop = table.vocabulary.stop if table.tokenizer.framing.closing else -1
-    model = Shrinking.of(weighed(trie), stop)
+    model = Shrinking.of(weighed(trie, work), stop)
+    del trie  # its logs are not needed again
     if budget.size is not None:
         return fitted(model, bytes_in(budget.size), finish.file_size, work)
     return model.to(budget.ngrams or size_at(model.levels, stop, budget.threshold or 0, work), work)

@@ -45,7 +45,7 @@ def _worth(below: UsedLevel, level: UsedLevel, frequency: Float64s, seen: Float6
     context, often = level.prefix[part], np.maximum(frequency[part], _TINY)
     unlisted, room = below.backed_off[context] + _SPARE_ROOM * seen[context], below.room[context] + _SPARE_ROOM
     each_use = entropy_saved(often, unlisted, below.probability[level.suffix[part]], room) / often
-    return (often * np.exp(np.log(each_use) * often / (often + rare))).astype(np.float32)
+    return np.asarray(often * np.exp(np.log(each_use) * often / (often + rare)), np.float32)
 
 
 @kernel
@@ -89,7 +89,7 @@ def _without(levels: list[UsedLevel], kept: list[Mask]) -> list[UsedLevel]:
     smaller, used, backed_off = list[UsedLevel](), levels[-1].used, levels[-1].backed_off
     for depth in range(len(levels) - 1, -1, -1):
         level, at = levels[depth], np.flatnonzero(kept[depth])
-        arrays = vars(level) | {"used": used, "backed_off": backed_off}
+        arrays: dict[str, Array] = vars(level) | {"used": used, "backed_off": backed_off}
         arrays = {name: array[at] if len(array) else array for name, array in arrays.items()}
         smaller.insert(0, UsedLevel(**arrays))
         if depth:
@@ -125,7 +125,7 @@ class Shrinking:
         if size >= self.size:
             return self
         if not len(self.levels[0].used):
-            find_frequencies(self.levels, self.stop)
+            find_frequencies(self.levels, self.stop, work)
         levels, unigrams = self.levels, len(self.levels[0].word)
         rounds = max(2, math.ceil(math.log(self.size / size, _MOST_CUT)))
         sizes = np.geomspace(self.size, size, rounds + 1).round().astype(int).tolist()
