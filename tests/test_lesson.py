@@ -1,13 +1,17 @@
 """The lesson's figures, against those published with the course lesson that it restates."""
 
 import shlex
+import subprocess
+import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import gradgram as gg
 from gradgram.lesson import reference, toy
-from gradgram.lesson.figures import Lesson
+from gradgram.lesson.figures import READING, Lesson
 
 STEPS = [0, 1, 10, 50, 100, 200, 500, 1000, 3000]
 TRAINING = [3.542, 3.361, 2.407, 1.482, 1.317, 1.229, 1.182, 1.169, 1.161]
@@ -148,21 +152,43 @@ def test_the_reference_gradient_matches_central_differences():
     assert reference.loss_and_gradient(table, x, y)[1].ravel() == pytest.approx(estimate, abs=1e-9)
 
 
-def test_the_text_quotes_the_figures_and_fits_a_terminal(cli, figures):
+def test_the_library_samples_and_scores_as_the_lesson_says(lesson, figures):
+    """The lesson works these out in plain NumPy, and a reader repeats them with a model."""
+    model, cut = lesson.run.model, int(0.9 * len(lesson.words))
+    assert [model.sample(prompt=".", length=30, seed=seed)[0] for seed in (1, 2)] == [f". {text}" for text in SAMPLES]
+    assert dict(model.predict("the")) == pytest.approx(figures["rows"]["the"])
+    allowed, samples = set(pairwise(lesson.words)), model.sample(20_000, prompt=".", length=30, seed=0)
+    forbidden = [not allowed.issuperset(pairwise(text.split())) for text in samples]
+    assert np.mean(forbidden) == pytest.approx(figures["forbidden_share"], abs=0.007)
+    training, held_out = lesson.words[:cut], lesson.words[cut:]
+    for order in (2, 3, 10):
+        counted = gg.count(gg.Corpus.from_texts([" ".join(training)], **READING), order, smoothing="add-k")
+        surprises = [token.surprise for token in counted.explain(" ".join(held_out))]
+        assert reference.counted_surprises(training, held_out, order, 34) == pytest.approx(surprises, abs=1e-5)
+
+
+def test_the_text_quotes_the_figures_and_fits_a_terminal(cli):
     result = cli("lesson")
     assert result.code == 0 and "note:" not in result.err
     quoted = [f"{loss:.3f}" for loss in TRAINING + HELD_OUT] + SAMPLES
     quoted += ["3.526", "7.16", "1.159", "0.992", "0.0017", "0.626", "1.205", "2.500", "129", "0.895", "0.102", "0.153"]
-    quoted += ["Exercise 6.", "Question 5.", "Karpathy", "Jurafsky", "Bengio", figures["reference"]]
-    assert [text for text in quoted if text not in result.out] == []
-    assert result.out.count("Answer:") == 6 + 5
-    assert all(len(line) < 80 or line.startswith("    ") for line in result.out.splitlines())
-    assert "def loss_and_gradient" in Path(figures["reference"]).read_text()
+    quoted += ["Exercise 6.", "Question 5.", "Karpathy", "Jurafsky", "Bengio", "gradgram train book.txt"]
+    assert [text for text in quoted if text not in " ".join(result.out.split())] == []
+    assert max(map(len, result.out.splitlines())) < 80
+    problems, _, answers = result.out.partition("12. Answers")
+    assert "Question 5." in problems and "Answer" not in problems and answers.count("Answer to") == 6 + 5
+
+
+def test_the_printed_command_shows_the_reference_model(cli, figures):
+    (command,) = (line.split() for line in cli("lesson").out.splitlines() if line.startswith("    python "))
+    printed = subprocess.run([sys.executable, *command[1:]], capture_output=True, text=True, check=True).stdout
+    assert Path(figures["reference"]).read_text() in printed and "def loss_and_gradient" in printed
 
 
 def test_the_printed_command_repeats_the_run(cli, tmp_path):
-    corpus = tmp_path / "toy corpus.txt"
-    command = cli("lesson", "--corpus", corpus).out.splitlines()[-1]
+    corpus = tmp_path / "toy's --corpus.txt"
+    lines = cli("lesson", "--corpus", corpus).out.replace("\\\n", "").splitlines()
+    command = next(line for line in lines if line.startswith("    gradgram train"))
     assert corpus.read_text().splitlines() == toy.sentences()
     run = cli(*shlex.split(command)[1:], "--json").json
     assert [run["history"][step]["train_loss"] for step in STEPS] == published(TRAINING)

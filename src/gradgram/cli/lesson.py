@@ -1,24 +1,32 @@
 """`gradgram lesson`."""
 
-import sys
+import re
 import textwrap
 from pathlib import Path
 
 import click
 
 from gradgram.cli import show
-from gradgram.cli.parameters import (
-    file_option,
-    json_option,
-    report_option,
-)
-from gradgram.lesson.parts import Heading, Parts, Quote, TextTable
+from gradgram.cli.parameters import file_option, json_option, report_option
+from gradgram.lesson.parts import Commands, Heading, Parts, Quote, TextTable
 
 _WIDTH = 79
 
 
 def _wrapped(text: str, first: str = "", rest: str = "") -> str:
     return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+
+
+def _continued(command: str) -> str:
+    """A command on as many lines as it needs. It is broken only before an option, and never inside quotes."""
+    first, *options = re.findall(r"(?:'[^']*'|\"[^\"]*\"|(?! --).)+", command)
+    lines = ["    " + first]
+    for option in options:
+        if len(f"{lines[-1]} {option} \\") <= _WIDTH:
+            lines[-1] += " " + option
+        else:
+            lines.append("        " + option)
+    return " \\\n".join(lines)
 
 
 def _show(parts: Parts) -> None:
@@ -30,9 +38,9 @@ def _show(parts: Parts) -> None:
         elif isinstance(part, TextTable):
             show.table(*part)
         elif isinstance(part, Quote):
-            whole = part.exact or not sys.stdout.isatty()  # in a pipe, a sample stays on one line to be searched for
-            for line in map(show.printable, part.lines):
-                print("    " + line if whole else _wrapped(line, "    ", "    "))
+            print(*(_wrapped(line, "    ", "    ") for line in part.lines), sep="\n")
+        elif isinstance(part, Commands):
+            print(*(_continued(show.printable(line)) for line in part.lines), sep="\n")
         else:
             print(_wrapped(part, rest="  " * part.startswith("- ")))
 
@@ -66,4 +74,5 @@ def lesson(corpus: Path | None, report: Path | None, json: bool) -> None:
         return
     _show(part for parts in (story(figures), practice(figures)) for part in parts)
     if report:
-        print(show.printable(f"\nTo watch it learn, open this page in a browser: {report}"))
+        advice, name = "To watch it learn, open this page in a browser:", show.printable(str(report))
+        print("\n" + advice, name, sep=" " if len(advice) + len(name) < _WIDTH else "\n")

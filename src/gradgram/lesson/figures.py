@@ -1,8 +1,11 @@
-"""Every figure that the lesson quotes, computed with the public API. Each function here is a worked example of it."""
+"""Every figure that the lesson quotes, from a run of `train` and its matrix of logits.
+
+The table is small, so `reference.py` samples and counts it. A first run would otherwise wait for the sampler and the
+scorer to compile, which takes longer than all the rest.
+"""
 
 import math
 import shlex
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,15 +18,6 @@ Figures = dict[str, Any]
 
 READING: dict[str, Any] = {"tokens": "space", "unit": "stream", "closed_vocab": True}
 DESCENT: dict[str, Any] = {"optimizer": "gd", "lr": 10, "steps": 3000, "init_scale": 0.1}
-
-
-def _corpus(words: list[str]) -> gg.Corpus:
-    return gg.Corpus.from_texts([" ".join(words)], **READING)
-
-
-def _continuations(model: gg.Model, n: int, length: int, seed: int) -> list[str]:
-    """What the model writes after a full stop."""
-    return [text.removeprefix(". ") for text in model.sample(n, prompt=".", length=length, seed=seed)]
 
 
 def _commands(corpus_file: str) -> list[str]:
@@ -39,9 +33,13 @@ class Lesson:
     def __init__(self) -> None:
         self.sentences = toy.sentences()
         self.words = " ".join(self.sentences).split()
-        self.run = gg.train(_corpus(self.words), **DESCENT)
+        self.run = gg.train(gg.Corpus.from_texts([" ".join(self.words)], **READING), **DESCENT)
         cut = int(0.9 * len(self.words))  # where `train` cuts a stream
-        self._training, self._held_out = _corpus(self.words[:cut]), self.words[cut:]
+        self._training, self._held_out = self.words[:cut], self.words[cut:]
+        self._names = list(self.run.vocabulary)
+        self._id = {word: index for index, word in enumerate(self._names)}
+        self._logits = np.array([self.run.logits(word) for word in self._names])
+        self._table = reference.softmax(self._logits)
 
     def figures(self, corpus_file: str = "toy.txt") -> Figures:
         run = self.run
@@ -65,10 +63,10 @@ class Lesson:
             "train_floor": run.train_floor,
             "count_table": run.count_table._asdict(),
             "max_gap": run.gap(),
-            "rows": {word: dict(run.model.predict(word)) for word in (".", "the", "red", "chased", "saw")},
+            "rows": {word: self._likeliest(word) for word in (".", "the", "red", "chased", "saw")},
             "grammar_openings": toy.openings(),
-            "samples": [{"seed": seed, "text": _continuations(run.model, 1, 30, seed)[0]} for seed in (1, 2)],
-            "forbidden_share": self._forbidden_share(),
+            "samples": [{"seed": seed, "text": self._sample(30, seed)} for seed in (1, 2)],
+            "forbidden_share": self._forbidden_share(30),
             "trigram": self._trigram(),
             "commonest": self._commonest(),
             "rates": [self._variant(lr=lr, steps=100) for lr in (0.1, 1, 10, 50, 200)],
@@ -88,12 +86,12 @@ class Lesson:
 
     def _first_update(self, context: str, target: str) -> Figures:
         """One cell of the table, through the first step."""
-        run, cell = self.run, self.run.vocabulary.find(target)
+        run, cell = self.run, self._id[target]
         before, after = run.logits(context, step=0), run.logits(context, step=1)
         return {
             "context": context,
             "target": target,
-            "share": self.words[: len(self._training) - 1].count(context) / (len(self._training) - 1),
+            "share": self._training[:-1].count(context) / (len(self._training) - 1),
             "probability": float(reference.softmax(before[None])[0, cell]),
             "gradient": float(run.gradient(context, step=0)[cell]),
             "logit_before": float(before[cell]),
@@ -113,37 +111,45 @@ class Lesson:
         steps = next(step for step, loss, _ in run.history if loss <= goal)
         return {"init_scale": run.options.init_scale, "loss": run.history[0].train_loss, "goal": goal, "steps": steps}
 
-    def _counted(self, order: int) -> gg.Model:
-        return gg.count(self._training, order, smoothing="add-k")
+    def _likeliest(self, context: str) -> dict[str, float]:
+        row = self._table[self._id[context]]
+        return {self._names[at]: float(row[at]) for at in np.argsort(-row)[:5]}
 
-    def _surprises(self, model: gg.Model) -> Float64s:
-        """The surprise at each held-out word that has a whole context before it."""
-        return np.array([token.surprise for token in model.explain(" ".join(self._held_out))])
+    def _sample(self, length: int, seed: int) -> str:
+        """What the model writes after a full stop."""
+        return " ".join(self._names[at] for at in reference.sample(self._logits, self._id["."], length, seed))
+
+    def _pairs(self, words: list[str]) -> tuple[list[int], list[int]]:
+        """The row and the column of each pair of some words."""
+        ids = [self._id[word] for word in words]
+        return ids[:-1], ids[1:]
+
+    def _counted(self, order: int, text: list[str]) -> Float64s:
+        return reference.counted_surprises(self._training, text, order, len(self._names))
 
     def _trigram(self) -> Figures:
         """The trigram's held-out loss, and how much of its lead it wins after each word."""
-        bigram, trigram = self._surprises(self._counted(2))[1:], self._surprises(self._counted(3))
+        bigram, trigram = self._counted(2, self._held_out)[1:], self._counted(3, self._held_out)
         gains, before = (bigram - trigram) / len(trigram), np.array(self._held_out[1:-1])
         after = {word: float(gains[before == word].sum()) for word in ("the", "a", "red", "teacher")}
         return {"valid_loss": float(trigram.mean()), "gain": float(gains.sum()), "gain_after": after}
 
     def _by_position(self) -> Figures:
-        surprises, first = self._surprises(self.run.model), np.array(self._held_out[:-1]) == "."
+        surprises, first = -np.log(self._table[self._pairs(self._held_out)]), np.array(self._held_out[:-1]) == "."
         return {"first_word": float(surprises[first].mean()), "other_words": float(surprises[~first].mean())}
 
-    def _forbidden_share(self) -> float:
-        """The share of 30-token samples with a pair that the corpus, which has all the grammar's pairs, lacks."""
-        allowed, samples = set(pairwise(self.words)), _continuations(self.run.model, 2000, 30, seed=0)
-        return sum(not allowed.issuperset(pairwise([".", *text.split()])) for text in samples) / len(samples)
+    def _forbidden_share(self, length: int) -> float:
+        """The chance that a sample has a pair that the corpus, which has all the grammar's pairs, lacks."""
+        pairs, allowed = self._pairs(self.words), np.zeros_like(self._table)
+        allowed[pairs] = self._table[pairs]
+        return float(1 - np.linalg.matrix_power(allowed, length)[self._id["."]].sum())
 
     def _chance(self, context: str, phrases: list[str]) -> float:
         """The probability that the next two words open one of these phrases."""
-        openings = (" ".join([context, *phrase.split()[:2]]) for phrase in phrases)
-        return sum(math.exp(-self.run.model.score(text).surprise) for text in openings)
+        return float(sum(self._table[self._pairs([context, *phrase.split()[:2]])].prod() for phrase in phrases))
 
     def _grammatical(self) -> Figures:
-        (text,) = _continuations(self.run.model, 1, 300_000, seed=0)
-        sentences = [sentence + " ." for sentence in text.split(" . ")[:-1]]
+        sentences = [sentence + " ." for sentence in self._sample(300_000, seed=0).split(" . ")[:-1]]
         right = list(map(toy.is_grammatical, sentences))
         return {
             "examples": [{"text": text, "grammatical": ok} for text, ok in zip(sentences[:20], right, strict=False)],
@@ -154,9 +160,8 @@ class Lesson:
         }
 
     def _memorised(self, order: int) -> Figures:
-        model = self._counted(order)
-        losses = {"train_loss": model.score(self._training).loss, "valid_loss": float(self._surprises(model).mean())}
-        return {"order": order, **losses}
+        train_loss, valid_loss = (float(self._counted(order, text).mean()) for text in (self._training, self._held_out))
+        return {"order": order, "train_loss": train_loss, "valid_loss": valid_loss}
 
     def _unshifted_loss(self) -> float:
         """Where descent ends if each word's target is that word itself."""

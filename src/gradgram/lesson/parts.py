@@ -9,10 +9,15 @@ class Heading(NamedTuple):
 
 
 class Quote(NamedTuple):
-    """Lines to show apart from the prose: samples, formulas, file names and commands."""
+    """Lines to show apart from the prose: samples and formulas."""
 
     lines: Sequence[str]
-    exact: bool = False  # it is there to be copied, so it is never wrapped
+
+
+class Commands(NamedTuple):
+    """Lines to copy into a shell, so a long one is continued with a backslash."""
+
+    lines: Sequence[str]
 
 
 class TextTable(NamedTuple):
@@ -21,7 +26,7 @@ class TextTable(NamedTuple):
     align: str  # an l or an r for each column
 
 
-Parts = Iterator[str | Heading | Quote | TextTable]
+Parts = Iterator[str | Heading | Quote | Commands | TextTable]
 
 
 def row_table(rows: dict[str, dict[str, float]], *contexts: str) -> TextTable:

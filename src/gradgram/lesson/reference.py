@@ -3,6 +3,9 @@
 `x` holds each pair's context, as the number of a row of `W`, and `y` holds the token that came next.
 """
 
+from bisect import bisect
+from collections import Counter
+
 import numpy as np
 
 from gradgram.runtime.arrays import Float64s, Int64s
@@ -41,3 +44,22 @@ def descend(
         loss, dW = loss_and_gradient(W, x, y)
         losses.append(loss)
     return losses
+
+
+def sample(W: Float64s, token: int, length: int, seed: int) -> list[int]:
+    """The tokens that follow `token`: each is drawn from the row of the one before."""
+    cumulative, drawn = softmax(W).cumsum(axis=1).tolist(), []
+    for point in np.random.default_rng(seed).random(length).tolist():
+        token = bisect(cumulative[token], point)  # the first whose cumulative probability passes the point
+        drawn.append(token)
+    return drawn
+
+
+def counted_surprises(training: list[str], text: list[str], order: int, V: int, k: float = 0.01) -> Float64s:
+    """The count table's surprise at each word of `text` that has a whole context before it."""
+
+    def ngrams(words: list[str]) -> list[tuple[str, ...]]:
+        return [tuple(words[end - order : end]) for end in range(order, len(words) + 1)]
+
+    counts, totals = Counter(ngrams(training)), Counter(ngram[:-1] for ngram in ngrams(training))
+    return -np.log([(counts[ngram] + k) / (totals[ngram[:-1]] + k * V) for ngram in ngrams(text)])
