@@ -38,7 +38,7 @@ class Lesson:
         self._training, self._held_out = self.words[:cut], self.words[cut:]
         self._names = list(self.run.vocabulary)
         self._id = {word: index for index, word in enumerate(self._names)}
-        self._logits = np.array([self.run.logits(word) for word in self._names])
+        self._logits = self.run.matrix()
         self._table = reference.softmax(self._logits)
 
     def figures(self, corpus_file: str = "toy.txt") -> Figures:

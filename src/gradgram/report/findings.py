@@ -76,7 +76,7 @@ class Findings:
         if not self.run or self.order == MAX_ORDER:
             return None
         experiment = self.run.experiment
-        too_short = experiment.stream and len(experiment.training) <= self.order
+        too_short = self.text.stream and len(experiment.training) <= self.order
         return None if too_short else experiment.counted("add-k", self.order + 1)
 
     @cached_property

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradgram.estimate.descent.advice import working_rate
 from gradgram.estimate.descent.experiment import Experiment
-from gradgram.estimate.descent.run import ADAM_RATE, Run
+from gradgram.estimate.descent.run import Run, run_on
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
@@ -56,10 +57,12 @@ def _miniature(run: Run) -> Run:
     """A bigram over the commonest tokens of a sample, which is small enough for a random start."""
     whole, work = run.experiment, run.experiment.work
     commonest = np.argsort(-whole.training.counts, kind="stable")[: math.isqrt(_SMALL_TABLE) - 2].tolist()
-    vocabulary = Vocabulary.of([*(run.vocabulary[at] for at in commonest), UNKNOWN, *[STOP] * (not whole.stream)])
+    vocabulary = Vocabulary.of(
+        [*(run.vocabulary[at] for at in commonest), UNKNOWN, *[STOP] * (not whole.training.tokenizer.options.stream)]
+    )
     training, held_out = (text.recoded(vocabulary, work, vocabulary.find(UNKNOWN)) for text in _samples(whole))
-    options = dataclasses.replace(run.options, order=2, lr=None, steps=_STEPS, init_scale=0, weight_decay=0)
-    return Run(Experiment(training, held_out, 2, options.seed, {"threads": work.threads}), options)
+    options = dataclasses.replace(run.options, order=2, lr=None, steps=_STEPS, init_scale=0, weight_decay=0, plain=True)
+    return run_on(Experiment(training, held_out, 2, work), options)
 
 
 def _labelled(runs: Sequence[Run], knobs: Sequence[str]) -> dict[str, Run]:
@@ -80,7 +83,7 @@ def around(run: Run) -> list[Trials]:
     options, cells = run.options, len(run.vocabulary) ** run.options.order
     small = cells <= _SMALL_TABLE
     steps = min(_STEPS, max(_WORK // (cells if small else len(run.experiment.tied.cells.count)), 20))
-    rate = run.lr if not run.diverged else ADAM_RATE if options.optimizer == "adam" else run.steady_rate
+    rate = working_rate(run.path) if run.diverged else run.lr
     usual = {"lr": rate, "steps": steps, "init_scale": options.init_scale * small}
 
     def turned(base: Run, knob: str, values: Sequence[float]) -> list[Run]:
@@ -106,7 +109,7 @@ def orders(run: Run) -> Orders | None:
     whole, order = run.experiment, run.options.order
     if whole.held_out is None:
         return None
-    experiment = Experiment(*_samples(whole), 1, run.options.seed, {"threads": whole.work.threads})
+    experiment = Experiment(*_samples(whole), 1, whole.work)
     tried = sorted({1, 2, 3, 4, 5, order, min(order + 1, MAX_ORDER)})
     losses = {n: {kind: experiment.held_out_loss(kind, n) for kind in ("add-k", "kneser-ney")} for n in tried}
     return Orders(losses, len(experiment.training))
