@@ -72,7 +72,7 @@ def allowed(model, context, may_stop, temperature=1, top_k=None, top_p=1, seen_o
 @pytest.mark.parametrize("controls", CONTROLS, ids=str)
 def test_frequencies_follow_the_distribution(model, controls, tries, peer, monkeypatch):
     monkeypatch.setattr(drawer, "_TRIES", tries)
-    model, n, shaping = gg.Model(model.table), 20_000 if tries else 2000, dict(controls)
+    model, n, shaping = gg.Model(model.table), 20_000 if tries else 5000, dict(controls)
     prompt = shaping.pop("prompt", "")
     shortest = shaping.pop("min_length", int(not prompt))  # no sample is empty
     expected = Counter()
@@ -86,10 +86,10 @@ def test_frequencies_follow_the_distribution(model, controls, tries, peer, monke
             expected[" ".join(f"{prompt} {first} {second}".replace("</s>", "").split())] += n * p * q
     seen = Counter(model.sample(n, length=2, seed=0, **controls))
     assert seen.keys() <= expected.keys()
-    common = [text for text in expected if expected[text] >= 10]
+    common = [text for text in expected if expected[text] >= 5]
     cells = [(seen[text], expected[text]) for text in common]
     if len(common) < len(expected):
-        cells.append(n - np.sum(cells, axis=0))
+        cells.append(n - np.sum([(0, 0), *cells], axis=0))
     assert peer("scipy.stats").chisquare(*zip(*cells, strict=True)).pvalue > 1e-4
 
 

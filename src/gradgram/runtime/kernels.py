@@ -51,7 +51,7 @@ def _contents(value: Any, scope: dict[str, Any]) -> bytes:
     """All that is compiled in for a value: its code, and in turn the steps and constants that it names in `scope`."""
     if isinstance(value, CodeType):
         scopes = [scope, *(vars(module) for name in value.co_names if _is_ours(module := scope.get(name)))]
-        named = [found[name] for found in scopes for name in value.co_names if name in found]
+        named = [found[name] for found in scopes for name in value.co_names if name in found and name != value.co_name]
         parts = [_contents(part, scope) for part in (*value.co_consts, *value.co_names, *named)]
         return b"\0".join([value.co_code, *parts])
     if isinstance(function := getattr(value, "py_func", None) or getattr(value, "__wrapped__", value), FunctionType):
@@ -159,6 +159,17 @@ def _first_at_least(_: Any, array: Any, index: Any, key: Any) -> Any:
     return types.int64(array, types.intp, types.int64), emit
 
 
+def _choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = builder.select(*arguments)
+        result.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return result
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+# `a if condition else b` for a condition that cannot be guessed. LLVM makes the plain form a branch inside a loop.
+choose: Callable[[Any, Any, Any], int] = intrinsic(_choose)
 load8: Callable[[Any, int], int] = intrinsic(_load8)  # the eight bytes from an index on, as one int64
 store8: Callable[[Array, int, int], None] = intrinsic(_store8)
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)  # start to fetch an element that is needed soon

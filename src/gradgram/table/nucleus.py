@@ -40,7 +40,8 @@ def _mass(entry: int, power: float) -> float:
 def _cost_after(cells: Int64s, size: int, path: Int64s, token: int) -> int:
     cost = 0
     for level in range(len(path) - 1, -1, -1):
-        if (cell := in_row(cells, path[level], token, size)) >= 0:
+        cell = in_row(cells, path[level], token, size)
+        if cell >= 0:
             return cost + _cost(cell)
         cost += _cost(cells[np.uint64(path[level])])
     return _NEVER
