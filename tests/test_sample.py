@@ -24,11 +24,11 @@ CONTROLS = [
     {"prompt": "b a"},
     {"prompt": "unseen"},
     {"prompt": "a", "temperature": 0.5},
-    {"temperature": 3},
+    {"temperature": 2},
     {"prompt": "c", "top_k": 4},
     {"prompt": "a", "top_p": 0.7},
     {"prompt": "a", "top_p": 0.95, "temperature": 2},
-    {"top_p": 0.3, "temperature": 0.7},
+    {"top_p": 0.7, "temperature": 0.7},
     {"prompt": "a", "min_length": 2},
     {"prompt": "a", "seen_only": True},
     {"prompt": "b", "seen_only": True, "top_p": 0.8, "temperature": 2},
@@ -84,6 +84,7 @@ def test_frequencies_follow_the_distribution(model, controls, tries, peer, monke
         after = {"</s>": 1} if first == "</s>" else allowed(model, f"{prompt} {first}", shortest < 2, **shaping)
         for second, q in after.items():
             expected[" ".join(f"{prompt} {first} {second}".replace("</s>", "").split())] += n * p * q
+    expected = {text: count * n / expected.total() for text, count in expected.items()}  # dead ends start again
     seen = Counter(model.sample(n, length=2, seed=0, **controls))
     assert seen.keys() <= expected.keys()
     common = [text for text in expected if expected[text] >= 5]

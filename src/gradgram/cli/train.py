@@ -86,7 +86,7 @@ def _show_ladder(run: "gg.Run") -> None:
     show.table(("held-out loss", "nats"), [(name, show.number(ladder[key])) for key, name in names.items()], "lr")
     unigram, counted = ladder["unigram"] or 0, ladder["kneser_ney"] or 0
     verdicts = []
-    if last.valid_loss > best.valid_loss + 0.01 and last.train_loss < best.train_loss:
+    if run.overfits:
         verdicts.append(f"It overfits: the held-out loss was lowest, {best.valid_loss:.3f}, at step {best.step:,}.")
     for name, loss in (("this table", last.valid_loss), ("its count table", ladder["count_table"] or 0)):
         if order > 1 and loss > unigram + 0.01:

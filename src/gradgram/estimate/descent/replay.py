@@ -22,6 +22,7 @@ class Replay(NamedTuple):
     logits: Float64s  # (steps, contexts, V)
     gradient: Float64s  # of the loss, without the weight decay
     probabilities: Float64s
+    totals: Float64s  # (contexts,): how often each occurs in the training text
 
 
 def windows(experiment: Experiment, contexts: Collection[Context]) -> Ids:
@@ -59,7 +60,8 @@ def replay(path: Trajectory, contexts: Ids, steps: Sequence[int], tokens: Array 
         stepper.advance(step)
         states.append([stepper.logits.copy(), stepper.gradient.copy(), np.exp(log_softmax(cells, stepper.logits))])
     columns = columns + cells.start[:-1, None]
-    return Replay(cells.count[columns], *np.array(states).swapaxes(0, 1)[:, :, columns])
+    logits, gradient, probabilities = np.array(states).swapaxes(0, 1)[:, :, columns]
+    return Replay(cells.count[columns], logits, gradient, probabilities, cells.totals)
 
 
 def matrix(experiment: Experiment, path: Trajectory, step: int) -> Float64s:

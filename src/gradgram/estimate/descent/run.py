@@ -79,6 +79,12 @@ class Run:
         return self.history[int(np.nanargmin(self.path.losses[:, VALID]))] if self.experiment.held_out else None
 
     @property
+    def overfits(self) -> bool:
+        """Whether, after the best step, it got better at its training text and worse at held-out text."""
+        best, last = self.path.losses[[(self.best or self.history[-1]).step, -1]]
+        return bool(last[VALID] > best[VALID] + 0.01 and last[TRAIN] < best[TRAIN])
+
+    @property
     def shown_steps(self) -> list[int]:
         """The steps that the command prints: round numbers, the best and the last."""
         last = self.path.steps
