@@ -2,6 +2,9 @@
 
 The table lists every n-gram that any model lists, with exactly the mixture's probability. A context's other tokens
 share what is left as they do after the shorter context, and that is the approximation.
+
+Some models, such as add-k, have only uniform rows below their longest. They would flatten the shorter rows that all
+the models now share, so there they count only as much as they back off: an unsmoothed model, for nothing.
 """
 
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from gradgram.estimate.smoother import SmoothedLevel, Smoother
+from gradgram.formats.arpa import ZERO
 from gradgram.runtime.arrays import Float64s, Ids, Mask
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
@@ -23,6 +27,25 @@ from gradgram.tree.tree import Tree
 
 _LEAST_LEFT = 1e-7  # for the tokens that a row does not list: the rounding error of a stored probability
 _FULL = 1e-9  # a row is full if the tokens that it does not list have less than this after the shorter context
+_EVEN = 0.01  # a row is uniform if its log10 probabilities are this close, as they are even when quantised
+
+
+def _uniform_depths(table: Table) -> int:
+    """For how many lengths of context, from 0 up, a model has only uniform rows. Those after `<s>` do not count."""
+    start, even = table.vocabulary.start, max(logs.max() for _, logs in walk.ngrams(table, 1) if len(logs))
+    for depth in range(table.order - 1):
+        for ids, logs in walk.ngrams(table, depth + 1):
+            if ((np.abs(logs - even) > _EVEN) & (logs > ZERO) & (ids[:, 0] != start)).any():
+                return depth
+    return table.order - 1
+
+
+def _mean_backoff(table: Table, depth: int) -> float:
+    """Of the contexts of one length. A common context lists more n-grams, so each n-gram has a say."""
+    total = sum(
+        np.exp(np.minimum(table.backoffs(ids[:, :-1]), 0) * LN10).sum() for ids, _ in walk.ngrams(table, depth + 1)
+    )
+    return float(total) / table.ngrams[depth] if table.ngrams[depth] else 1.0
 
 
 class Part:
@@ -51,28 +74,50 @@ class MergedLevel(SmoothedLevel):
     contexts: Ids  # their ids, in reading order
 
 
-class Merge(Smoother):
-    def __init__(self, parts: list[Part], weights: Float64s) -> None:
-        self.parts, self.weights = parts, weights
-        self.zeros = not weights.all() or any(part.table.zeros for part in parts)
+class Relisting(Smoother):
+    """Gives the n-grams of a tree probabilities that come from other models, and not from counts."""
 
     def blind(self, size: int) -> MergedLevel:
         return MergedLevel(**vars(super().blind(size)), contexts=np.empty((1, 0), np.int32))
 
-    def __call__(self, level: CountedLevel, kept: Mask, below: MergedLevel) -> MergedLevel:
-        contexts = below.contexts.take(level.parent, axis=0)
+    @staticmethod
+    def spelled(level: CountedLevel, shorter: MergedLevel) -> tuple[Ids, Ids]:
+        """A level's contexts and its n-grams, as ids in reading order."""
+        contexts = shorter.contexts.take(level.parent, axis=0)
         if level.depth:
             contexts = np.column_stack([level.token.astype(np.int32), contexts])
-        ngrams = np.column_stack([contexts.take(level.context, axis=0), level.word.astype(np.int32)])
-        probability = np.zeros(len(ngrams))
-        for part, weight in zip(self.parts, self.weights, strict=True):
-            probability += weight * part.probabilities(ngrams)
-        listed, room = level.sum(probability), 1 - level.sum(below.probability[level.suffix])
-        left = np.where(room > _FULL, np.maximum(1 - listed, _LEAST_LEFT), 0)
-        total = listed + left  # 1, but for rounding, or a model that did not sum to 1 itself
+        return contexts, np.column_stack([contexts.take(level.context, axis=0), level.word.astype(np.int32)])
+
+    @staticmethod
+    def normalised(
+        level: CountedLevel, probability: Float64s, listed: Mask, shorter: MergedLevel
+    ) -> tuple[Float64s, Float64s]:
+        """The probabilities and back-off weights with which each row sums to 1."""
+        probability = probability * listed
+        mass, room = level.sum(probability), 1 - level.sum(shorter.probability[level.suffix] * listed)
+        left = np.where(room > _FULL, np.maximum(1 - mass, _LEAST_LEFT), 0)
+        total = mass + left  # 1, but for rounding, or a model that did not sum to 1 itself
         total[total == 0] = 1
-        backoff = np.where(room > _FULL, left / total / np.maximum(room, _FULL), 1)
-        return MergedLevel(probability / total[level.context], backoff, kept, contexts)
+        return probability / total[level.context], np.where(room > _FULL, left / total / np.maximum(room, _FULL), 1)
+
+
+class Merge(Relisting):
+    def __init__(self, parts: list[Part], weights: Float64s, start: int) -> None:
+        self.parts, self.weights, self.start = parts, weights, start
+        self.zeros = not weights.all() or any(part.table.zeros for part in parts)
+        self.weights_at = np.tile(weights, (max(part.table.order for part in parts), 1))  # each length of context
+        for column, part in enumerate(parts):
+            if depths := _uniform_depths(part.table):
+                self.weights_at[:depths, column] *= _mean_backoff(part.table, depths)
+        for row in self.weights_at:
+            row[:] = row / row.sum() if row.any() else weights
+
+    def __call__(self, level: CountedLevel, listed: Mask, shorter: MergedLevel) -> MergedLevel:
+        contexts, ngrams = self.spelled(level, shorter)
+        probability, whole = np.zeros(len(ngrams)), ngrams[:, 0] == self.start  # nothing backs off to those
+        for part, weight, reduced in zip(self.parts, self.weights, self.weights_at[level.depth], strict=True):
+            probability += np.where(whole, weight, reduced) * part.probabilities(ngrams)
+        return MergedLevel(*self.normalised(level, probability, listed, shorter), listed, contexts)
 
 
 def tree_of(parts: list[Part], size: int, work: Workspace) -> Tree:

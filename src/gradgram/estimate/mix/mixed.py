@@ -75,7 +75,7 @@ class _Mixture:
         tree = tree_of(self.parts, len(self.vocabulary), self.work)
         about, closed = {"method": "mix", "weights": weights.tolist()}, all(part.table.closed for part in self.parts)
         empty = Table.empty(self.tokenizer, self.vocabulary, self.order, about=about, closed=closed)
-        return last_use(tree, build(tree, Merge(self.parts, weights), empty))
+        return last_use(tree, build(tree, Merge(self.parts, weights, self.vocabulary.start), empty))
 
 
 @checked
