@@ -9,7 +9,7 @@ import orjson
 
 from gradgram.cli import show
 from gradgram.model.explain import Columns
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Float64s
 from gradgram.text.columns import chosen, joined, of_bytes, of_numbers
 from gradgram.text.spans import Spans
 
@@ -27,7 +27,7 @@ def _formatted(template: bytes, values: Array) -> Spans:
     return chosen(of_bytes([template % value for value in distinct.tolist()]), rows)
 
 
-def _text(columns: Columns, probability: Array) -> list[Spans | bytes]:
+def _text(columns: Columns, probability: Float64s) -> list[Spans | bytes]:
     names = [(name if name.isalnum() else show.token(name)).encode() for name in columns.names]
     flags = chosen(of_bytes([b"\n", b"  (unknown)\n"]), np.array(columns.unknown, int)[columns.name])
     last = [_formatted(b"%7d  ", columns.order), chosen(of_bytes(names), columns.name), flags]
@@ -40,7 +40,7 @@ def _text(columns: Columns, probability: Array) -> list[Spans | bytes]:
     return [*(_formatted(template, values) for template, values in parts.items()), *last]
 
 
-def _json(columns: Columns, probability: Array) -> list[Spans | bytes]:
+def _json(columns: Columns, probability: Float64s) -> list[Spans | bytes]:
     flags = chosen(of_bytes([b"false}\n", b"true}\n"]), np.array(columns.unknown, int)[columns.name])
     fields: list[Spans | bytes] = [b'{"token":', chosen(of_bytes(list(map(orjson.dumps, columns.names))), columns.name)]
     for name, values in ((b"surprise", columns.surprise), (b"probability", probability), (b"order", columns.order)):

@@ -82,8 +82,8 @@ class Store:
 
     def _claim(self, size: int) -> bool:
         with self._lock:
-            fits = size <= self.room
-            self.room -= size * fits
+            if fits := size <= self.room:
+                self.room -= size
             return fits
 
 

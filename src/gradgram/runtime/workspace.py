@@ -46,7 +46,7 @@ def show_size(size: float) -> str:
     unit, name = (1 << 30, "GB") if size >= 1 << 30 else (1 << 20, "MB")
     if size > 1e6 * unit:
         return f"{size / unit:.0e} {name}"
-    return f"{size / unit:,.{int(size < 10 * unit)}f} {name}"
+    return f"{size / unit:,.{1 if size < 10 * unit else 0}f} {name}"
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Workspace:
         # The collector may drop a generator inside any thread, where a wait could deadlock.
         dropped = error is GeneratorExit
         try:
-            for pool in (self._pool, self._workers)[: 1 + self.remote]:
+            for pool in (self._pool, self._workers) if self.remote else (self._pool,):
                 pool.executor.shutdown(wait=not dropped, cancel_futures=True)
         finally:
             shutil.rmtree(self.store.folder, ignore_errors=True)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import orjson
 
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Array, Bytes, Int32s, Int64s
 from gradgram.runtime.kernels import copy_bytes, kernel
 from gradgram.text import spans
 from gradgram.text.spans import Spans
@@ -28,12 +28,12 @@ def _constant(text: bytes) -> Spans:
     return of_bytes([text])
 
 
-def chosen(column: Spans, rows: Array) -> Spans:
+def chosen(column: Spans, rows: Int32s | Int64s) -> Spans:
     return Spans(column.data, column.starts[rows], column.ends[rows])
 
 
 @kernel
-def _place(data: Array, starts: Array, ends: Array, places: Array, out: Array) -> None:
+def _place(data: Bytes, starts: Int32s, ends: Int32s, places: Int64s, out: Bytes) -> None:
     """Copy each row's field to that row's place, and move the place on. A single field serves every row."""
     for row in range(len(places)):
         at = row if len(starts) > 1 else 0
@@ -41,7 +41,7 @@ def _place(data: Array, starts: Array, ends: Array, places: Array, out: Array) -
 
 
 @kernel
-def _close_up(starts: Array, ends: Array, wide: Array, out: Array) -> None:
+def _close_up(starts: Int64s, ends: Int64s, wide: Bytes, out: Bytes) -> None:
     at = 0
     for row in range(len(starts)):
         at = copy_bytes(wide, starts[row], ends[row] - starts[row], out, at)
