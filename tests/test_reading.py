@@ -65,7 +65,7 @@ def test_one_line_of_50_megabytes(write):
         ("empty.jsonl", b'{"text": null}\n', "no text"),
         ("missing.txt", None, "does not exist"),
         ("missing-*.txt", None, "no files"),
-        ("picture.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not utf-8 text"),
+        ("picture.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a picture"),
         ("cut.txt.gz", b"\x1f\x8b\x08\0\0\0\0\0\0\x03KL", "cannot be read"),
         ("plain.txt.zst", b"not packed", "cannot be read"),
         ("plain.txt.xz", b"not packed at all", "cannot be read"),

@@ -4,8 +4,11 @@ import gc
 import io
 import logging
 import os
+import re
 import signal
 import sys
+from itertools import takewhile
+from pathlib import Path
 
 import click
 
@@ -13,10 +16,23 @@ from gradgram.cli import status
 from gradgram.cli.app import app
 from gradgram.errors import GradgramError
 
+_NUMBER = re.compile(r"[\d.]+,?")
+
+
+def _refuse_spaced_list(arguments: list[str]) -> None:
+    """`lmplz` takes `--prune 0 0 1`, whose later numbers would be taken here for the names of files."""
+    for flag in {"--prune", "--weights"}.intersection(arguments):
+        numbers = list(takewhile(_NUMBER.fullmatch, arguments[arguments.index(flag) + 1 :]))
+        if len(numbers) > 1 and not Path(numbers[1]).exists():
+            raise click.UsageError(
+                f"Separate the numbers with commas: {flag} {','.join(n.rstrip(',') for n in numbers)}"
+            )
+
 
 def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
     try:
+        _refuse_spaced_list(arguments)
         code = app.main(arguments or ["--help"], "gradgram", standalone_mode=False)
         sys.stdout.flush()
         return int(code or 0)
@@ -37,6 +53,11 @@ def run(arguments: list[str]) -> int:
     return int(code)
 
 
+def _interrupt(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends it twice, and the second would stop the clean-up
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     # Start-up is most of a small job. Numba would import SciPy's linear algebra, if it is there, and never use it.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
@@ -45,7 +66,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a polite kill cleans up as Ctrl-C does
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # a polite kill, or closing the terminal, cleans up as Ctrl-C does
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), _interrupt)
     logging.getLogger("gradgram").addHandler(status.Notes())
     code = run(sys.argv[1:])
     if code:

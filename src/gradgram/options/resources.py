@@ -1,12 +1,12 @@
 """The options that say what a job may use. None of them changes a result."""
 
 import os
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from gradgram.errors import GradgramError
 from gradgram.options.declare import option, require
+from gradgram.options.sizes import bytes_in
 
 MIN_MEMORY = 300 << 20  # Python, NumPy and Numba's compiler take most of this
 
@@ -31,5 +31,4 @@ class Resources:
     @property
     def cap(self) -> int:
         """`memory` in bytes; 0 if it is not a size."""
-        size = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", str(self.memory).strip().upper())
-        return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0
+        return bytes_in(self.memory)

@@ -1,9 +1,10 @@
 """Hold arrays between stages: in memory while there is room, then in a temporary folder."""
 
+import pickle
 import secrets
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,13 +63,23 @@ class Store:
             return array
         return Spilled(self.write(np.ascontiguousarray(array).data), array.dtype, array.shape)
 
-    def write(self, data: bytes | memoryview) -> Path:
-        """A new file. Its name is random, so a task that is run again never meets its own remains."""
-        path = self.folder / secrets.token_hex(8)
-        with self.writing():
-            if self._owner:
+    def new_path(self) -> Path:
+        """Its name is random, so a task that is run again never meets its own remains."""
+        if self._owner:
+            with self.writing():
                 self.folder.mkdir(mode=0o700, exist_ok=True)
-            path.write_bytes(data)
+        return self.folder / secrets.token_hex(8)
+
+    def write(self, data: bytes | memoryview) -> Path:
+        with self.writing():
+            (path := self.new_path()).write_bytes(data)
+        return path
+
+    def spool(self, items: Iterable[Any]) -> Path:
+        """A file of any objects, which are never all in memory. `unspooled` gives them back."""
+        with self.writing(), (path := self.new_path()).open("wb") as file:
+            for item in items:
+                pickle.dump(item, file, pickle.HIGHEST_PROTOCOL)
         return path
 
     @contextmanager
@@ -85,6 +96,14 @@ class Store:
             if fits := size <= self.room:
                 self.room -= size
             return fits
+
+
+def unspooled(path: Path, keep: bool = False) -> Iterator[Any]:
+    with path.open("rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
+    if not keep:
+        path.unlink()
 
 
 def discard(stored: Stored) -> None:

@@ -1,24 +1,21 @@
 """One ordered `map` that runs on threads or on a cluster, with the memory and the folder that its tasks may use."""
 
-import os
 import secrets
 import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 from typing import Self, TypeVar
 
 import numpy as np
-import psutil
 
 from gradgram.errors import GradgramError
 from gradgram.options.resources import MIN_MEMORY, Resources
 from gradgram.runtime.cluster import Cluster
+from gradgram.runtime.machine import cores, free_memory
 from gradgram.runtime.progress import track
 from gradgram.runtime.store import Store
 
@@ -29,19 +26,6 @@ RUNTIME_BYTES = 200 << 20  # what the interpreter and the compiler hold before a
 THREAD_BYTES = 100 << 20  # the least that is worth giving a thread
 
 
-def free_memory() -> int:
-    """The bytes that are free, within a container's limit if there is one."""
-    free = int(psutil.virtual_memory().available)
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            free = min(free, int(Path(limit).read_text()))
-    return free
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def show_size(size: float) -> str:
     unit, name = (1 << 30, "GB") if size >= 1 << 30 else (1 << 20, "MB")
     if size > 1e6 * unit:
@@ -49,40 +33,26 @@ def show_size(size: float) -> str:
     return f"{size / unit:,.{1 if size < 10 * unit else 0}f} {name}"
 
 
-@dataclass(frozen=True)
-class _Pool:
-    executor: Executor
-    threads: int
-    remote: bool
-
-    def map(
-        self,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
-        stage: str | None = None,
-        total: int | None = None,
-        huge: Callable[[Item], bool] = lambda _: False,
-    ) -> Iterator[Result]:
-        """`function` of each item, in order. Few are under way at once, and none starts during a `huge` one."""
-        total = len(items) if isinstance(items, Sized) else total
-        return iter(track(self._map(function, iter(items), huge), stage, total))
-
-    def _map(
-        self, function: Callable[[Item], Result], items: Iterator[Item], huge: Callable[[Item], bool]
-    ) -> Iterator[Result]:
-        first = deque(islice(items, 2))
-        alone = len(first) < 2 or self.threads == 1
-        items = chain((first.popleft() for _ in range(len(first))), items)
-        if alone and not self.remote:
-            yield from map(function, items)
-            return
-        waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(self.executor.submit(function, item))
-            while len(waiting) > (0 if huge(item) else 2 * self.threads):
-                yield waiting.popleft().result()
-        while waiting:
+def _on_threads(
+    executor: ThreadPoolExecutor,
+    threads: int,
+    function: Callable[[Item], Result],
+    items: Iterator[Item],
+    huge: Callable[[Item], bool],
+) -> Iterator[Result]:
+    first = deque(islice(items, 2 if threads > 1 else 0))
+    alone = len(first) < 2
+    items = chain((first.popleft() for _ in range(len(first))), items)
+    if alone:
+        yield from map(function, items)
+        return
+    waiting: deque[Future[Result]] = deque()
+    for item in items:
+        waiting.append(executor.submit(function, item))
+        while len(waiting) > (0 if huge(item) else 2 * threads):
             yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 class Workspace:
@@ -105,13 +75,35 @@ class Workspace:
             raise GradgramError(f"The folder {resources.work_dir} does not exist. Make it, or name another `work_dir`.")
         self.remote = resources.scheduler is not None
         self.store = Store(parent / f"gradgram-{secrets.token_hex(8)}", 0 if self.remote else self.quarter)
-        self._pool = _Pool(ThreadPoolExecutor(self.threads), self.threads, remote=False)
-        self._workers = self._pool
-        if self.remote:
-            cluster = Cluster(resources.scheduler, self.store)
-            self._workers, self.threads = _Pool(cluster, cluster.threads, remote=True), cluster.threads
-        self.map = self._workers.map  # its function and items must pickle
-        self.local_map = self._pool.map  # always on this machine's threads
+        self._executor, self._own_threads = ThreadPoolExecutor(self.threads), self.threads
+        self.cluster = Cluster(resources.scheduler, self.store) if self.remote else None
+        if self.cluster:
+            self.threads = self.cluster.threads
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        stage: str | None = None,
+        total: int | None = None,
+        huge: Callable[[Item], bool] = lambda _: False,
+    ) -> Iterator[Result]:
+        """`local_map`, but on the cluster if there is one. So the function and the items must pickle."""
+        if not self.cluster:
+            return self.local_map(function, items, stage, total, huge)
+        return track(self.cluster.map(function, iter(items)), stage, len(items) if isinstance(items, Sized) else total)
+
+    def local_map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        stage: str | None = None,
+        total: int | None = None,
+        huge: Callable[[Item], bool] = lambda _: False,
+    ) -> Iterator[Result]:
+        """`function` of each item, in order. Few are under way at once, and none starts during a `huge` one."""
+        results = _on_threads(self._executor, self._own_threads, function, iter(items), huge)
+        return track(results, stage, len(items) if isinstance(items, Sized) else total)
 
     def __enter__(self) -> Self:
         return self
@@ -120,8 +112,9 @@ class Workspace:
         # The collector may drop a generator inside any thread, where a wait could deadlock.
         dropped = error is GeneratorExit
         try:
-            for pool in (self._pool, self._workers) if self.remote else (self._pool,):
-                pool.executor.shutdown(wait=not dropped, cancel_futures=True)
+            self._executor.shutdown(wait=not dropped, cancel_futures=True)
+            if self.cluster:
+                self.cluster.close()
         finally:
             shutil.rmtree(self.store.folder, ignore_errors=True)
 

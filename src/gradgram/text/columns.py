@@ -17,10 +17,24 @@ def of_bytes(items: list[bytes]) -> Spans:
     return spans.of_joined(np.frombuffer(b"\0".join([*items, bytes(8)]), np.uint8))
 
 
+def _between(text: bytes, separator: int) -> Spans:
+    """The items of a text that opens and closes with a bracket or a quote."""
+    data = np.frombuffer(text + bytes(8), np.uint8)
+    edges = np.concatenate([[0], np.flatnonzero(data == separator), [len(text) - 1]], dtype=np.int32)
+    return Spans(data, edges[:-1] + 1, edges[1:])
+
+
+def of_lines(text: str) -> Spans:
+    """A column of the lines of a text, each escaped as the inside of a JSON string."""
+    text = text.removesuffix("\n")
+    if "\x7f" in text:
+        return of_bytes([orjson.dumps(line)[1:-1] for line in text.split("\n")])
+    return _between(orjson.dumps(text.replace("\n", "\x7f")), 0x7F)  # JSON leaves that character alone
+
+
 def of_numbers(numbers: Array) -> Spans:
     """A column of numbers as JSON text, in which NaN and infinity are null."""
-    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].replace(b",", b"\0")
-    return of_bytes([text])
+    return _between(orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY), ord(","))
 
 
 @cache

@@ -1,223 +1,271 @@
-"""Read files, folders and globs as blocks: pieces of about a megabyte that can be worked on alone."""
+"""Read files, or texts from Python, as blocks."""
 
-import glob
-import json
+import codecs
+import io
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import IO, Any
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice
+from typing import IO, Any, NamedTuple
 
-import orjson
-
-from gradgram.errors import GradgramError, extra
+from gradgram.errors import GradgramError
 from gradgram.options.reading import Reading
-from gradgram.runtime.files import PathLike, reading, suffix
+from gradgram.runtime.files import reading
 from gradgram.runtime.workspace import show_size
+from gradgram.text import delimited, id_files, inputs, json_items, parquet
+from gradgram.text.blocks import Block, Documents, IdRun, Joined, JsonLines, Origin, Prose
+from gradgram.text.inputs import Chosen, Files
+from gradgram.text.kinds import CURES, OPENING, Kind, kind_of, refusal
 
-Files = PathLike | Iterable[PathLike]
+__all__ = ["Block", "Documents", "Files", "JsonLines", "Prose"]
 
-BLOCK = 1 << 20  # characters
+BLOCK = 1 << 20  # bytes
 MAX_LINE = 1 << 29  # a line is held whole, and an offset into its bytes is 32 bits
 
 
-@dataclass(frozen=True)
-class Prose:
-    """Whole lines of a plain text file. Where documents count, each line is one."""
+class Extent(NamedTuple):
+    """A file, or the part of it between two bytes or, in Parquet, between two row groups."""
 
-    text: str
-    opens_file: bool = False
-
-    def texts(self) -> list[str]:
-        return self.text.removesuffix("\n").split("\n")
-
-
-@dataclass(frozen=True)
-class JsonLines:
-    """Whole lines of a JSONL file. They are parsed by the worker that takes the block."""
-
-    text: str
-    field: str
     path: str
-    first_line: int
+    start: int = 0
+    stop: int | None = None
+    kind: Kind | None = None  # None until the file is opened
+    last: bool = False  # no file is read after this one
+    needs_records: bool = False  # a field was asked for, and no other file has it
+    copy: str | None = None  # the file to open, where that is not `path`
 
-    def records(self) -> Iterator[tuple[str, dict[str, Any], str]]:
-        """Each record's line, its fields and its text."""
-        for number, line in enumerate(self.text.split("\n"), self.first_line):
-            if line := line.strip().removeprefix("\ufeff"):
-                record = self._parse(line, number)
-                yield line, record, _document(record[self.field], self.field, self.path, "line", number)
-
-    def texts(self) -> list[str]:
-        return [text for _, _, text in self.records()]
-
-    def _parse(self, line: str, number: int) -> dict[str, Any]:
-        try:
-            record = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            try:  # Python itself writes NaN and half surrogate pairs, which the strict parser refuses
-                record = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise GradgramError(
-                    f"{self.path}, line {number}: not JSON ({getattr(error, 'msg', error)}). "
-                    "Give one whole object on each line."
-                ) from None
-        if not isinstance(record, dict) or self.field not in record:
-            fields = list(record) if isinstance(record, dict) else []
-            raise _no_field(f"{self.path}, line {number}", self.field, fields)
-        return record
-
-
-@dataclass(frozen=True)
-class Documents:
-    """Texts from Python, or from a Parquet file together with their `rows`."""
-
-    documents: list[str]
-    rows: Any = None
-
-    def texts(self) -> list[str]:
-        return self.documents
-
-
-Block = Prose | JsonLines | Documents
-
-
-def _no_field(place: str, field: str, fields: list[str]) -> GradgramError:
-    return GradgramError(f"{place}: no field {field!r} among {fields[:8]}. Name the text's field with `field`.")
-
-
-def _document(value: object, field: str, path: str, unit: str, number: int) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    raise GradgramError(f"{path}, {unit} {number}: the field {field!r} is not text. Name another with `field`.")
-
-
-def expand(files: Files) -> list[str]:
-    """The files that some names, folders and globs stand for. Hidden files in a folder are left out."""
-    found: list[str] = []
-    given: Iterable[PathLike] = [files] if isinstance(files, str | os.PathLike) else files
-    for name in (os.fspath(path) for path in given):
-        if "\n" in name or len(name) > 4096:
-            raise GradgramError("Text was given where a file's name belongs. Use Corpus.from_texts for text.")
-        if name != "-" and Path(name).is_dir():
-            pattern = str(Path(glob.escape(name), "**"))
-        elif not Path(name).exists() and glob.escape(name) != name:
-            pattern = name
-        else:
-            found.append(name)
-            continue
-        matches = sorted(path for path in glob.glob(pattern, recursive=True) if Path(path).is_file())  # noqa: PTH207
-        if not matches:
-            raise GradgramError(f"There are no files in {name}. Check the name.")
-        found += matches
-    for name in found:
-        if name != "-" and not Path(name).exists():
-            raise GradgramError(f"{name} does not exist. Check the name.")
-    return found
+    @property
+    def location(self) -> str:
+        return self.copy or self.path
 
 
 def last_line_end(text: str) -> int:
-    return text.rfind("\n") + 1
+    return text.rfind("\n") + 1 or text.rfind("\r") + 1
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How files are cut into blocks."""
+
+    options: Reading
+    cut: Callable[[str], int] | None = None  # where a piece of running text may end; None where lines are documents
+    longest: int = MAX_LINE  # a line or record that is longer is refused
+    whole_rows: bool = False  # keep the other columns of a Parquet file
+    size: int = 0  # of a block; by default, BLOCK
+
+    def blocks(self, extents: Iterable[Extent]) -> Iterator[Block]:
+        """Small files share a block, since a block has a cost of its own."""
+        size, held = self.size or BLOCK, 0
+        small: list[Block] = []
+        for block in chain.from_iterable(map(self._read, extents)):
+            if block.size > self.longest + 2 * size:
+                raise GradgramError(
+                    f"{block.place(0)}: from here on, a document has over {show_size(self.longest)}. "
+                    "Break it up, or raise `memory`."
+                )
+            alone = block.size >= size // 2 or isinstance(block, IdRun | parquet.ArrowRows)
+            if small and (alone or held >= size):
+                yield from _joined(small)
+                small, held = [], 0
+            if alone:
+                yield block
+            else:
+                small.append(block)
+                held += block.size + 16
+        yield from _joined(small)
+
+    def _read(self, extent: Extent) -> Iterator[Block]:
+        path, field, size, longest = extent.path, self.options.field, self.size or BLOCK, min(self.longest, MAX_LINE)
+        with reading(extent.location) as file:
+            opening = b"" if extent.kind else file.read(OPENING)
+            kind = extent.kind or kind_of(path, opening, self.options)
+            if kind in CURES:
+                raise refusal(path, kind)
+            if kind is Kind.PROSE and extent.needs_records:
+                raise inputs.unused_field(self.options)
+            chunks = _chunks(extent, opening, file, size)
+            texts = _decoded(chunks, Origin(path, start=extent.start, location=extent.location), self.options.encoding)
+            if kind is Kind.PROSE:
+                yield from self._prose(extent, texts)
+            elif kind is Kind.JSON_LINES:
+                yield from (JsonLines(text, field, at) for at, text in self._pieces(texts) if text.strip())
+            elif kind is Kind.JSON:
+                yield from json_items.read((text for _, text in texts), path, field, size, longest)
+            elif kind is Kind.DELIMITED:
+                mark = "\ufeff" if opening.startswith(codecs.BOM_UTF8) else ""
+                yield from delimited.read((text for _, text in self._pieces(texts)), path, field, size, longest, mark)
+            elif kind is Kind.PARQUET:
+                yield from self._parquet(extent, opening, file)
+            else:
+                yield from id_files.read(chunks, path, getattr(self.options, "vocab_size", 0))
+
+    def _prose(self, extent: Extent, texts: Iterator[tuple[Origin, str]]) -> Iterator[Prose]:
+        """The end of a file ends its last line or sentence, so that the next file's text can follow it."""
+        ending = "\n\n" if self.cut and self.options.unit == "sentence" else "\n"
+        ends_file = extent.stop is None and not extent.last
+        pieces = self._pieces(texts, self.cut or last_line_end, ending if ends_file else "")
+        for index, (origin, text) in enumerate(pieces):
+            if text:
+                yield Prose(text, index == extent.start == 0, origin)
+
+    def _pieces(
+        self, texts: Iterator[tuple[Origin, str]], cut: Callable[[str], int] = last_line_end, ending: str = ""
+    ) -> Iterator[tuple[Origin, str]]:
+        """The same text, cut only where `cut` allows, with the place where each piece starts. It ends in `ending`."""
+        held: list[str] = []
+        size, longest = 0, min(self.longest, MAX_LINE)
+        (origin, text), start = next(texts), None
+        for following, next_text in texts:
+            start = start or origin
+            end = cut(text.removesuffix("\r"))  # a line feed may follow it
+            if size + (text.find("\n") + 1 or end or len(text)) > longest:
+                cure = "Break it into lines" + (", or raise `memory`." if longest < MAX_LINE else ".")
+                raise GradgramError(f"{origin.path} has a line of over {show_size(longest)}. {cure}")
+            if end:
+                yield start, "".join([*held, text[:end]])
+                held, size, start = [], 0, following.after(-text.count("\n", end))
+            held.append(text[end:])
+            size, origin, text = size + len(held[-1]), following, next_text
+        text = "".join([*held, text])
+        yield start or origin, text if not text or text.endswith(ending) else text.removesuffix("\n") + ending
+
+    def _parquet(self, extent: Extent, opening: bytes, file: IO[bytes]) -> Iterator[Block]:
+        with ExitStack() as stack:
+            source: Any = extent.location
+            if source == "-" or not (isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable()):
+                source = stack.enter_context(tempfile.TemporaryFile())  # Parquet is read from its end
+                source.write(opening)
+                shutil.copyfileobj(file, source)
+            table, groups = stack.enter_context(parquet.opened(extent.path, source)), slice(extent.start, extent.stop)
+            yield from parquet.read(table, extent.path, self.options.field, self.size or BLOCK, self.whole_rows, groups)
+
+
+def _joined(blocks: list[Block]) -> Iterator[Block]:
+    for _, group in groupby(blocks, lambda block: (type(block), block.frame)):
+        first, *others = alike = list(group)
+        if not others:
+            yield first
+        elif isinstance(first, Prose):
+            yield replace(first, original="".join(block.original for block in alike if isinstance(block, Prose)))
+        else:
+            yield Joined(alike, sum(block.size for block in alike))
+
+
+def _chunks(extent: Extent, opening: bytes, file: IO[bytes], size: int) -> Iterator[bytes]:
+    """An extent's bytes, `size` at a time. `opening` has been read already."""
+    if extent.start:
+        file.seek(extent.start)
+    left = (extent.stop or 1 << 62) - extent.start - len(opening)
+    if len(opening) == OPENING < size:
+        opening += file.read(size - OPENING)
+    for low in range(0, len(opening), size):
+        yield opening[low : low + size]
+    while (extent.kind or len(opening) >= OPENING) and (data := file.read(min(size, left))):
+        left -= len(data)
+        yield data
+
+
+def _decoded(chunks: Iterator[bytes], origin: Origin, encoding: str) -> Iterator[tuple[Origin, str]]:
+    """At least one text, each with the place where it starts. A byte-order mark is dropped."""
+    decoder, opens_file = codecs.getincrementaldecoder(encoding)(), not origin.start
+    data = next(chunks, b"")
+    for following in chain(chunks, [b""]):
+        try:
+            text = decoder.decode(data, final=not following)
+        except UnicodeError as error:
+            good = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            text = good.decode(encoding, "replace") + "\0"
+        if "\0" in text:
+            place = origin.after(text.count("\n", 0, text.index("\0")))
+            raise GradgramError(
+                f"{place}: this is not {encoding} text. Mend the line or, if the whole file is in another encoding, "
+                "name that, as in `encoding='cp1252'` or utf-16."
+            )
+        if opens_file and text:
+            text, opens_file = text.removeprefix("\ufeff"), False
+        yield origin, text
+        if data := following:
+            origin = origin.after(text.count("\n"))
+
+
+def whole_files(names: Chosen) -> list[Extent]:
+    pipe = names.pipe_of_records
+    return [Extent(name, last=at == len(names) - 1, needs_records=name == pipe) for at, name in enumerate(names)]
+
+
+def expand(files: Files) -> Chosen:
+    return inputs.choose(files, Reading())
 
 
 def from_files(
     files: Files,
     options: Reading,
     *,
-    cut: Callable[[str], int] = last_line_end,
+    cut: Callable[[str], int] | None = None,
     longest: int = MAX_LINE,
     whole_rows: bool = False,
 ) -> Iterator[Block]:
-    """`cut` says where a piece of plain text may end; `whole_rows` keeps the other columns of a Parquet file."""
-    for path in expand(files):
-        kind = suffix(path)
-        if kind in (".gg", ".arpa"):
-            raise _model_as_text(path)
-        if kind == ".parquet":
-            yield from _parquet(path, options.field, whole_rows)
-            continue
-        with reading(path, options.encoding) as file:
-            pieces = _pieces(file, path, options.encoding, last_line_end if _is_jsonl(kind) else cut, longest)
-            yield from _text_blocks(pieces, path, options.field)
+    """The keywords are those of `Reader`."""
+    yield from Reader(options, cut, longest, whole_rows).blocks(whole_files(inputs.choose(files, options)))
 
 
-def _is_jsonl(kind: str) -> bool:
-    return kind in (".jsonl", ".ndjson", ".json")
+def _plain(value: Any) -> Any:
+    """A cell of a PyArrow or pandas column as Python has it. A missing one is None."""
+    value = value.as_py() if hasattr(value, "as_py") else value
+    missing = (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+    return None if missing else value
 
 
-def _model_as_text(path: str) -> GradgramError:
-    return GradgramError(f"{path} is a model, and text belongs here. Check the order of the arguments.")
-
-
-def _text_blocks(pieces: Iterator[str], path: str, field: str) -> Iterator[Block]:
-    line, records = 1, _is_jsonl(suffix(path))
-    for index, piece in enumerate(pieces):
-        if index == 0:
-            piece = piece.removeprefix("\ufeff")
-            if piece.lstrip().startswith("\\data\\\nngram "):
-                raise _model_as_text(path)
-            # A pipe has no suffix to go by, so it holds records if it opens as one does.
-            records |= not Path(path).is_file() and re.match(r'\s*\{ *"', piece) is not None
-        if records:
-            if piece and not piece.isspace():  # a block holds at least one document
-                yield JsonLines(piece, field, path, line)
-            line += piece.count("\n")
-        elif piece:
-            yield Prose(piece, opens_file=index == 0)
-
-
-def _pieces(file: IO[str], path: str, encoding: str, cut: Callable[[str], int], longest: int) -> Iterator[str]:
-    held: list[str] = []
-    while True:
-        try:
-            text = file.read(BLOCK)
-        except UnicodeError:
-            text = "\0"
-        if "\0" in text:
-            raise GradgramError(
-                f"{path} is not {encoding} text. If it is text, name its encoding, as in `encoding='utf-16'` or cp1252."
-            )
-        if len(text) < BLOCK:
-            yield "".join([*held, text])
-            return
-        if end := cut(text):
-            yield "".join([*held, text[:end]])
-            held = []
-        held.append(text[end:])
-        if (len(held) - 1) * BLOCK > min(longest, MAX_LINE):
-            cure = "Break it into lines" + (", or raise `memory`." if longest < MAX_LINE else ".")
-            raise GradgramError(f"{path} has a line of over {show_size(min(longest, MAX_LINE))}. {cure}")
-
-
-def _parquet(path: str, field: str, whole_rows: bool) -> Iterator[Block]:
-    parquet, arrow = extra("pyarrow.parquet", "parquet"), extra("pyarrow", "parquet")
-    try:
-        with parquet.ParquetFile(path, buffer_size=BLOCK, pre_buffer=False) as file:
-            if field not in file.schema_arrow.names:
-                raise _no_field(path, field, file.schema_arrow.names)
-            done = 0
-            for rows in file.iter_batches(1024, columns=None if whole_rows else [field]):
-                values = enumerate(rows[field].to_pylist(), done + 1)
-                at = 0
-                for block in from_texts(_document(value, field, path, "row", row) for row, value in values):
-                    yield Documents(block.documents, rows.slice(at, len(block.documents)) if whole_rows else None)
-                    at += len(block.documents)
-                done += at
-    except (arrow.ArrowException, OSError) as error:
-        cause = str(error).splitlines()[0]
-        raise GradgramError(f"{path} cannot be read as Parquet ({cause}). Check that it is whole.") from None
-
-
-def from_texts(texts: Iterable[str]) -> Iterator[Documents]:
-    remaining, batch, size, step = iter([texts] if isinstance(texts, str) else texts), [], 0, 1
+def from_texts(texts: Any) -> Iterator[Documents]:
+    """Each item of an iterable, or of a PyArrow or pandas column, is a document. A missing one is empty."""
+    if isinstance(texts, bytes | Mapping) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
+        raise GradgramError(f"A {type(texts).__name__} is not text. Give a string, or a list or one column of strings.")
+    if hasattr(texts, "to_pylist"):
+        column: Any = texts
+        texts = chain.from_iterable(column[low : low + 1024].to_pylist() for low in range(0, len(column), 1024))
+    remaining, batch, size, step = iter([texts] if isinstance(texts, str) else texts), list[Any](), 0, 1
+    origin = Documents.origin
     while more := list(islice(remaining, step)):
+        try:
+            added = sum(map(len, more))
+        except TypeError:
+            more = list(map(_plain, more))
+            added = sum(len(value) for value in more if hasattr(value, "__len__"))
         batch += more
-        added = sum(map(len, more)) + 16 * len(more)  # so that a batch of tiny texts ends too
+        added += 16 * len(more)  # so that a batch of tiny texts ends too
         size, step = size + added, min(2 * step, 256, BLOCK * len(more) // (4 * added) + 1)
         if size >= BLOCK:
-            yield Documents(batch)
-            batch, size = [], 0
+            yield Documents(batch, size, origin)
+            batch, size, origin = [], 0, origin.after(len(batch))
     if batch:
-        yield Documents(batch)
+        yield Documents(batch, size, origin)
+
+
+def refuse_file_name(text: str) -> None:
+    """A string is always text, so one that is plainly the name of a file is a slip."""
+    if ("." in text[-10:-1] or os.sep in text) and len(text) < 4096 and os.path.isfile(text):  # noqa: PTH113
+        raise GradgramError(
+            f"{text!r} is the name of a file, but a string is scored as text. "
+            f"Give Path({text!r}) for the file, or [{text!r}] for the text."
+        )
+
+
+def paths_or_texts(given: Any) -> tuple[Files, Any]:
+    """What was given to be scored: some `Path`s, or else none and some texts."""
+    if isinstance(given, Chosen):
+        return given, None
+    if hasattr(given, "chunks") and hasattr(given, "tokenizer"):
+        raise GradgramError("A corpus keeps no documents or spellings. Give the texts, or a Path.")
+    if isinstance(given, str):
+        refuse_file_name(given)
+    if isinstance(given, Iterator):
+        first = list(islice(given, 1))
+        given = chain(first, given)
+    else:
+        first = list(islice(given, 1)) if isinstance(given, list | tuple | set | frozenset) else []
+    if isinstance(given, os.PathLike):
+        return [given], None
+    return (list(given), None) if first and isinstance(first[0], os.PathLike) else ([], given)
