@@ -28,19 +28,26 @@ class _CodedLevel(NamedTuple):
     keys: Int32s
     log_codes: Codes
     backoff_codes: Codes
+    probabilities: Float32s  # (n-grams, 2): exact, then quantised; side by side, since they are fetched at random
     errors: Float32s  # what quantising adds to the sum of the distribution after each of its rows' contexts
+
+    def keep(self, rows: slice, probabilities: Float32s) -> None:
+        if len(self.probabilities):  # the last level has no use for them
+            self.probabilities[rows, 0] = probabilities
+            self.probabilities[rows, 1] = self.log_book.powers.take(self.log_codes[rows])
 
 
 def _parts(count: int) -> list[slice]:
     return [slice(low, min(low + _TASK, count)) for low in range(0, count, _TASK)]
 
 
-def _blank(bits: int, job: tuple[TrieLevel, int]) -> _CodedLevel:
-    level, contexts = job
+def _blank(bits: int, job: tuple[TrieLevel, int, bool]) -> _CodedLevel:
+    level, contexts, is_context = job
     books = quantise.codebook(level.log, bits), quantise.codebook(level.backoff, bits)
     keys, errors = np.empty(len(level.word), np.int32), np.zeros(contexts, np.float32)
     log_codes, backoff_codes = np.zeros((2, len(keys)), np.uint16)
-    return _CodedLevel(level, level.starts(contexts), *books, keys, log_codes, backoff_codes, errors)
+    probabilities = np.empty((len(keys) * is_context, 2), np.float32)
+    return _CodedLevel(level, level.starts(contexts), *books, keys, log_codes, backoff_codes, probabilities, errors)
 
 
 def _code_unigrams(level: _CodedLevel) -> None:
@@ -49,6 +56,7 @@ def _code_unigrams(level: _CodedLevel) -> None:
     errors = (book.powers[level.log_codes] - powers(logs)).sum(dtype=np.float64, keepdims=True)
     quantise.balance(book, logs, level.starts, np.ones(1), level.log_codes, errors)
     level.errors[:] = errors
+    level.keep(slice(None), powers(logs))
 
 
 def _code_rows(below: _CodedLevel, level: _CodedLevel, contexts: slice) -> None:
@@ -66,15 +74,16 @@ def _code_rows(below: _CodedLevel, level: _CodedLevel, contexts: slice) -> None:
         return np.bincount(owner, values, count)  # type: ignore[return-value]
 
     codes, weight_codes = quantise.nearest(level.log_book, logs), quantise.nearest(below.backoff_book, weights)
-    rest = 1.0 - row_sums(powers(below.exact.log.take(suffix)))
-    coded_rest = 1.0 - row_sums(below.log_book.powers.take(below.log_codes.take(suffix))) + below.errors.take(shorter)
+    probabilities, (lower, coded_lower) = powers(logs), below.probabilities.take(suffix, axis=0).T
+    rest, coded_rest = 1.0 - row_sums(lower), 1.0 - row_sums(coded_lower) + below.errors.take(shorter)
     with np.errstate(over="ignore", invalid="ignore"):  # a weight may be too large for its power to be a number
         errors = below.backoff_book.powers.take(weight_codes) * coded_rest - powers(weights) * rest
-        errors += row_sums(level.log_book.powers.take(codes) - powers(logs))
+        errors += row_sums(level.log_book.powers.take(codes) - probabilities)
         quantise.balance(level.log_book, logs, starts - starts[0], np.ones(count), codes, errors)
         singly = np.arange(count + 1, dtype=np.int32)
         quantise.balance(below.backoff_book, weights, singly, coded_rest, weight_codes, errors)
         level.log_codes[rows], below.backoff_codes[contexts], level.errors[contexts] = codes, weight_codes, errors
+    level.keep(rows, probabilities)
 
 
 def _written(level: _CodedLevel, above: _CodedLevel | None, first_above: int, part: slice) -> tuple[Words, Words]:
@@ -92,7 +101,8 @@ def from_levels(levels: list[TrieLevel], bits: int, work: Workspace) -> CompactA
     firsts = records.first_records(counts)
     if firsts[-1] > records.MAX_RECORDS:
         raise GradgramError(f"A compact file holds at most {records.MAX_RECORDS:,} n-grams. Use `prune` first.")
-    coded = list(work.local_map(partial(_blank, bits), list(zip(levels, [1, *counts], strict=False))))
+    jobs = [(level, contexts, level is not levels[-1]) for level, contexts in zip(levels, [1, *counts], strict=False)]
+    coded = list(work.local_map(partial(_blank, bits), jobs))
     _code_unigrams(coded[0])
     for below, level in pairwise(coded):
         list(work.local_map(partial(_code_rows, below, level), _parts(len(below.keys)), "Quantising"))

@@ -12,7 +12,7 @@ import numpy as np
 from gradgram.errors import DamagedModelError
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int64s
-from gradgram.runtime.kernels import inline, kernel, prefetch
+from gradgram.runtime.kernels import choose, inline, kernel, prefetch
 from gradgram.table.compact.records import (
     BLOCK,
     BLOCK_BITS,
@@ -29,8 +29,9 @@ from gradgram.table.compact.records import (
 
 LANES = 256  # positions that are scored together
 # The rows of the scratch array. Each has an item for each turn: a position that is still at work.
-_POSITION, _KEY, _LOW, _HIGH, _RECORD, _BLOCK, _BLOCKS_LEFT, _WAITING = range(_PARTS := 8)
+_POSITION, _KEY, _LOW, _HIGH, _RECORD, _BLOCK, _LEFT, _WAITING, _BIT, _WIDTH, _KEY_WIDTH = range(_PARTS := 11)
 _ROOM = LANES + MAX_ORDER + 8  # with the positions that lead up to the first, and a few to spare
+_NOWHERE = _ROOM - 2  # a position that no id has, nor the next
 
 
 class Walk(NamedTuple):
@@ -63,50 +64,52 @@ def _find_blocks(arrays: CompactArrays, turns: int, scratch: Int64s) -> None:
         left = ((_get(scratch, _HIGH, turn) - 1) >> BLOCK_BITS) - block + 1
         prefetch(arrays.directory, COLUMNS * (block + (left >> 1)))
         _set(scratch, _BLOCK, turn, block)
-        _set(scratch, _BLOCKS_LEFT, waiting, left)
+        _set(scratch, _LEFT, waiting, left)
         _set(scratch, _WAITING, waiting, turn)
         waiting += left > 1  # here and below, a test moves an index on, since a processor could not guess it
     while waiting:
         searching, waiting = waiting, 0
         for index in range(searching):
-            turn, left = _get(scratch, _WAITING, index), _get(scratch, _BLOCKS_LEFT, index)
+            turn, left = _get(scratch, _WAITING, index), _get(scratch, _LEFT, index)
             block, half = _get(scratch, _BLOCK, turn), left >> 1
-            block += half * (arrays.directory[np.uint64(block + half), FIRST_KEY] <= _get(scratch, _KEY, turn))
+            first_key = arrays.directory[np.uint64(block + half), FIRST_KEY]
+            block = choose(first_key <= _get(scratch, _KEY, turn), block + half, block)
             prefetch(arrays.directory, COLUMNS * (block + ((left - half) >> 1)))
             _set(scratch, _BLOCK, turn, block)
-            _set(scratch, _BLOCKS_LEFT, waiting, left - half)
+            _set(scratch, _LEFT, waiting, left - half)
             _set(scratch, _WAITING, waiting, turn)
             waiting += left - half > 1
-
-
-@inline
-def _part_in_block(scratch: Int64s, turn: int) -> tuple[int, int]:
-    """The first and the last record of a turn's row that are in its block."""
-    first = _get(scratch, _BLOCK, turn) * BLOCK
-    return max(_get(scratch, _LOW, turn), first), min(_get(scratch, _HIGH, turn), first + BLOCK) - 1
 
 
 @inline
 def _find_records(arrays: CompactArrays, turns: int, scratch: Int64s) -> int:
     """Search each turn's block. Those that find their key stay, with their record and, as the next key, its place."""
     for turn in range(turns):
-        block, (first, last) = block_at(arrays, _get(scratch, _BLOCK, turn)), _part_in_block(scratch, turn)
-        start, end = bit_of(block, first) >> 5, (bit_of(block, last) + 2 * block.width) >> 5
-        prefetch(arrays.records, start)
-        prefetch(arrays.records, (start + end) >> 1)
-        prefetch(arrays.records, end)
+        number = _get(scratch, _BLOCK, turn)
+        block, first = block_at(arrays, number), max(_get(scratch, _LOW, turn), number * BLOCK)
+        left = min(_get(scratch, _HIGH, turn), (number + 1) * BLOCK) - first
+        start, length = bit_of(block, first), (left + 1) * block.width
+        prefetch(arrays.records, start >> 5)
+        prefetch(arrays.records, (start + (length >> 1)) >> 5)
+        prefetch(arrays.records, (start + length) >> 5)
+        _set(scratch, _RECORD, turn, first)
+        _set(scratch, _LEFT, turn, left)
+        _set(scratch, _BIT, turn, start)
+        _set(scratch, _WIDTH, turn, block.width)
+        _set(scratch, _KEY_WIDTH, turn, block.widths[KEY])
     found = 0
     for turn in range(turns):
-        block, (record, last) = block_at(arrays, _get(scratch, _BLOCK, turn)), _part_in_block(scratch, turn)
-        key, left = _get(scratch, _KEY, turn), last - record + 1
+        record, left, key = _get(scratch, _RECORD, turn), _get(scratch, _LEFT, turn), _get(scratch, _KEY, turn)
+        bit, width, key_width = _get(scratch, _BIT, turn), _get(scratch, _WIDTH, turn), _get(scratch, _KEY_WIDTH, turn)
         for _ in range(BLOCK_BITS):
             half = left >> 1
-            record += half * (read_bits(arrays.records, bit_of(block, record + half), block.widths[KEY]) <= key)
+            onwards = read_bits(arrays.records, bit + half * width, key_width) <= key
+            record, bit = choose(onwards, record + half, record), choose(onwards, bit + half * width, bit)
             left -= half
         _set(scratch, _POSITION, found, _get(scratch, _POSITION, turn))
         _set(scratch, _KEY, found, record - _get(scratch, _LOW, turn))
         _set(scratch, _RECORD, found, record)
-        found += read_bits(arrays.records, bit_of(block, record), block.widths[KEY]) == key
+        found += read_bits(arrays.records, bit, key_width) == key
     return found
 
 
@@ -122,26 +125,24 @@ def _take_records(arrays: CompactArrays, order: int, turns: int, last: int, scra
     It returns how many searches the next order needs: one for each n-gram that comes straight after another.
     """
     log_start, backoff_start = arrays.codebook_starts[order - 1, 0], arrays.codebook_starts[order - 1, 1]
-    searches, before, backoff, low, high = 0, -2, 0.0, 0, 0  # the last four are of the turn before
+    searches, before, backoff, low, high = 0, _NOWHERE, 0.0, 0, 0  # the last four are of the turn before
     for turn in range(turns):
         position, record = _get(scratch, _POSITION, turn), _get(scratch, _RECORD, turn)
         _, row, log_code, backoff_code = fields_of(arrays, record)
-        follows, at = position == before + 1, np.uint64(position)
-        walk.logs[at] = _decoded(arrays, log_start, log_code) + (backoff if follows else 0.0)
-        walk.orders[at] = order
-        if order > len(walk.rows):
-            continue
-        _set(scratch, _POSITION, searches, position)
-        _set(scratch, _KEY, searches, _get(scratch, _KEY, turn))
-        _set(scratch, _LOW, searches, low)
-        _set(scratch, _HIGH, searches, high)
-        searches += follows & (low < high)
-        before, backoff = position, _decoded(arrays, backoff_start, backoff_code)
-        low, high = row, fields_of(arrays, record + 1)[ROW]
-        if high >= BLOCK * len(arrays.directory):
-            raise DamagedModelError
-        walk.logs[np.uint64(position + 1)] += backoff
-    if before == last:
+        walk.logs[np.uint64(position)], walk.orders[np.uint64(position)] = _decoded(arrays, log_start, log_code), order
+        if order <= len(walk.rows):
+            walk.logs[np.uint64(before + 1)] += backoff  # a turn late, since this n-gram may have just set that score
+            _set(scratch, _POSITION, searches, position)
+            _set(scratch, _KEY, searches, _get(scratch, _KEY, turn))
+            _set(scratch, _LOW, searches, low)
+            _set(scratch, _HIGH, searches, high)
+            searches += (position == before + 1) & (low < high)
+            before, backoff = position, _decoded(arrays, backoff_start, backoff_code)
+            low, high = row, fields_of(arrays, record + 1)[ROW]
+            if high >= BLOCK * len(arrays.directory):
+                raise DamagedModelError
+    walk.logs[np.uint64(before + 1)] += backoff
+    if before == last and before != _NOWHERE:
         walk.rows[order - 1, 0], walk.rows[order - 1, 1], walk.backoffs[order - 1] = low, high, backoff
     return searches
 

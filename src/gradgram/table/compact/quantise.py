@@ -4,31 +4,54 @@ A codebook cuts the values into ranges of equal width, on a scale that stretches
 count most in a sum. It spends nothing on the gaps between values, so few enough distinct values are all kept exactly.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradgram.errors import DamagedModelError
 from gradgram.runtime.arrays import Float32s, Float64s, Int32s
-from gradgram.runtime.kernels import kernel
+from gradgram.runtime.kernels import choose, kernel
 from gradgram.table.cells import LN10
 
 Codes = NDArray[np.uint16]
 
 TOLERANCE = 0.002  # the error in a context's sum that is left alone
+_GUARD_BITS = 4  # a codebook is chosen from values that have this many more binary digits than its codes
 _STRETCH = 4  # a range near probability 1 is 1 + _STRETCH times as narrow as one near 0
+_TAIL = 8  # below 10 ** -_TAIL the ranges widen, so that a long tail cannot take all the codes
 
 
 class Codebook(NamedTuple):
     logs: Float32s  # sorted
     powers: Float32s  # 10 ** logs
-    reach: float  # the most that a value is moved, in log10
+    borders: Float32s  # a value past `borders[i]` is nearer to `logs[i]` than to the one before
+    reach: float  # the most that `balance` may move a value, in log10
+
+    @classmethod
+    def of(cls, logs: Float32s, reach: float) -> Self:
+        before = np.append(logs[:1], logs[:-1])
+        halfway = before / 2 + logs / 2
+        return cls(logs + 0, powers(logs), np.where(halfway < logs, halfway, before), reach)  # adding 0 makes -0 into 0
 
 
 def powers(logs: Float32s) -> Float32s:
     with np.errstate(over="ignore"):
         return np.exp(logs * np.float32(LN10))  # type: ignore[no-any-return]
+
+
+def _rounded(values: Float32s, kept: int) -> Float32s:
+    """To so many binary digits after the first."""
+    unit = 1 << (np.finfo(np.float32).nmant - kept)
+    rounded = values.view(np.int32) + np.int32(unit // 2)
+    rounded &= -unit
+    return rounded.view(np.float32)
+
+
+def _stretched(logs: Float64s) -> Float64s:
+    """The scale of the ranges. Its slope is 1 + _STRETCH * sqrt(probability), and falls away in the far tails."""
+    likely = np.where(logs < 0, 2 / LN10 * np.expm1(np.minimum(logs, 0) * LN10 / 2), np.arcsinh(logs))
+    return _TAIL * np.arcsinh(logs / _TAIL) + _STRETCH * likely  # type: ignore[no-any-return]
 
 
 def _width(gaps: Float64s, ranges: int) -> float:
@@ -40,38 +63,41 @@ def _width(gaps: Float64s, ranges: int) -> float:
 
 def codebook(logs: Float32s, bits: int) -> Codebook:
     """At most 2 ** bits values, each the mean of those that it stands for. It keeps 0 and -inf as they are."""
-    values, counts = np.unique(logs, return_counts=True) if logs.any() else (np.zeros(1, np.float32), np.ones(1))
-    if not values[-1] < np.inf:
+    if not logs.max(initial=0) < np.inf:
         raise DamagedModelError
+    if not logs.any():
+        return Codebook.of(np.zeros(1, np.float32), 0.0)
+    values, counts = np.unique(_rounded(logs, bits + _GUARD_BITS), return_counts=True)  # far fewer, so quicker
     if len(values) <= 2**bits:
-        return Codebook(values + 0, powers(values), 0.0)  # adding 0 makes -0 into 0
+        values, counts = np.unique(logs, return_counts=True)
+    if len(values) <= 2**bits:
+        return Codebook.of(values, 0.0)
     exact = (values == 0) | np.isinf(values)
     others, counts = values[~exact].astype(np.float64), counts[~exact]
-    gaps = np.diff(others + _STRETCH * 2 / LN10 * 10 ** (np.minimum(others, 0) / 2) + _STRETCH * np.maximum(others, 0))
+    gaps = np.diff(_stretched(others))
     ranges = 2**bits - int(exact.sum())
     width = max(_width(gaps, ranges - 1), 1e-30)
     which = np.append(0, np.minimum(np.minimum(gaps / width, 1).cumsum(), ranges - 1).astype(np.int64))
     totals = np.bincount(which, counts)
     means = np.bincount(which, counts * others)[totals > 0] / totals[totals > 0]
-    chosen = np.union1d(means.astype(np.float32), values[exact]) + 0
-    return Codebook(chosen, powers(chosen), width)
+    return Codebook.of(np.union1d(means.astype(np.float32), values[exact]), width)
 
 
 @kernel
-def _nearest(book: Float32s, logs: Float32s, codes: Codes) -> None:
+def _nearest(borders: Float32s, logs: Float32s, codes: Codes) -> None:
     codes[:] = 0
-    left = len(book)
+    left = len(borders)
     while left > 1:  # a binary search of every value at once, so that no step waits for the one before
         half = left >> 1
         for at in range(len(logs)):
             code = np.uint64(codes[at] + half)
-            codes[at] += half * (logs[at] - book[code - np.uint64(1)] > book[code] - logs[at])
+            codes[at] = choose(logs[at] > borders[code], code, codes[at])
         left -= half
 
 
 def nearest(book: Codebook, logs: Float32s) -> Codes:
     codes = np.empty(len(logs), np.uint16)
-    _nearest(book.logs, logs, codes)
+    _nearest(book.borders, logs, codes)
     return codes
 
 
