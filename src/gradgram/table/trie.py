@@ -14,7 +14,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.runtime.arrays import Array, Float32s, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import kernel, prefetch, stable_order
+from gradgram.runtime.kernels import choose, kernel, prefetch, stable_order
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import EMPTY, SLACK, TOKEN_SHIFT, find, follow, home, root, slot_counts, tables
 from gradgram.table.pack import PackableLevel, pack
@@ -66,9 +66,9 @@ def _search(words: Ids, lows: Int32s, highs: Int32s, wanted: Ids, found: Int32s)
         ahead = min(turn + _AHEAD, len(wanted) - 1)
         prefetch(words, lows[ahead] + (highs[ahead] - lows[ahead]) // 2)
         low, left = np.int64(lows[turn]), np.int64(highs[turn] - lows[turn])
-        while left > 1:  # a binary search, which adds where it would branch
+        while left > 1:  # a binary search, with no branch to guess
             half = left // 2
-            low, left = low + half * (words[np.uint64(low + half)] <= wanted[turn]), left - half
+            low, left = choose(words[np.uint64(low + half)] <= wanted[turn], low + half, low), left - half
         found[turn] = low if left == 1 and words[np.uint64(low)] == wanted[turn] else -1
 
 
