@@ -63,10 +63,12 @@ class Part:
         ids[:, -1] = self.word[ngrams[:, -1]]
         return np.asarray(np.exp(self.table.score_ngrams(ids)[0] * LN10))
 
+    def in_mixture(self, ngrams: Ids) -> Ids:
+        return np.asarray(self.shared[ngrams])
+
     def listed(self, store: Store, slots: walk.Slots) -> Stored:
         """Some of the n-grams that it lists."""
-        ids, logs = slots.ngrams(self.table)
-        return store.keep(listing(self.shared[ids], logs))
+        return store.keep(listing(self.in_mixture(slots.ngrams(self.table)[0]), 0))
 
 
 @dataclass

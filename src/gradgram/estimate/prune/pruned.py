@@ -104,13 +104,8 @@ def prune(
     `info()["about"]` of the result has the score on `valid`, and under `unpruned` the model's own n-grams and score.
     The text options are those of `load`.
     """
-    budget, resources, arpa = (
-        Budget(ngrams, size, threshold),
-        given(Resources),
-        output is not None and files.is_arpa(output),
-    )
-    if Saving(bits).bits is not None and arpa:
-        raise GradgramError("`bits` is for a .gg file, and an ARPA file is text. Drop it, or end the name in .gg.")
+    budget, saving, resources = Budget(ngrams, size, threshold), Saving(bits), given(Resources)
+    arpa = output is not None and files.is_arpa(output, bits)  # a bad name is refused before the work, not after it
     table = opened(model, given(Reading), resources)
     if ngrams is not None and ngrams < len(table.vocabulary):
         raise GradgramError(
@@ -122,7 +117,7 @@ def prune(
         text = None if valid is None else read_like(table.tokenizer, valid, work)
         about = {name: value for name, value in table.about.items() if name not in _STALE}
         about["unpruned"] = {"ngrams": list(table.ngrams), **_scored(table, text, work)}
-        finish = _Finish(replace(table, about=about), FULL_BITS if arpa else bits or bits_of(table), text, output, work)
+        finish = _Finish(replace(table, about=about), FULL_BITS if arpa else saving.bits or bits_of(table), text, output, work)
         table = finish.table(_pruned(table, budget, finish, work))
         if output is not None:
             files.write(table, output, work)
