@@ -5,13 +5,18 @@ import re
 ZERO = -99.0  # the log10 that stands for probability 0
 SETTINGS = b"# gradgram "  # starts a line of JSON before \data\, which other readers skip
 
-_UNSAFE = re.compile(r"\s|<(?=U\+)")
+_UNSAFE = re.compile(r"\s|<(?=U\+)|\A<(?=s>\Z)", re.ASCII)
+_UNSAFE_OR_UNSEEN = re.compile(_UNSAFE.pattern)
 _ESCAPE = re.compile(r"<U\+([0-9A-F]{4})>")
 
 
-def escape(token: str) -> str:
-    """White space would end a token, so a character or subword that holds some spells it as `<U+0020>`."""
-    return _UNSAFE.sub(lambda match: f"<U+{ord(match[0]):04X}>", token)
+def escape(token: str, verbatim: bool) -> str:
+    """White space would end a token, so one that holds some spells it as `<U+0020>`.
+
+    A tokenizer's own `<s>` is escaped too.
+    A `verbatim` token keeps the white space that is not ASCII, as other tools would give it.
+    """
+    return (_UNSAFE if verbatim else _UNSAFE_OR_UNSEEN).sub(lambda match: f"<U+{ord(match[0]):04X}>", token)
 
 
 def unescape(token: str) -> str:

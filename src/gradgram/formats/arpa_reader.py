@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gradgram.formats.arpa import SETTINGS, ZERO, unescape
 from gradgram.formats.arpa_lines import Entries, parse
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.options.reading import Reading
-from gradgram.runtime.arrays import Array
+from gradgram.runtime.arrays import Ids
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.store import Store, Stored
 from gradgram.runtime.workspace import Workspace
@@ -23,7 +23,7 @@ from gradgram.table.table import Draft, Table
 from gradgram.text import spans
 from gradgram.text.spans import CHARACTERS
 from gradgram.text.tokenizer import Tokenizer
-from gradgram.text.vocabulary import MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
+from gradgram.text.vocabulary import CAPITAL_UNKNOWN, MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
 from gradgram.tree.listing import listing
 
 _BLOCK = 1 << 20
@@ -33,7 +33,8 @@ _MOST_PROSE = 1000  # lines before \data\
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n")
 _END = -1
-_ABSENT = {UNKNOWN: -100.0, STOP: ZERO}  # what a file that lacks a marker is taken to say; KenLM's -100 for <unk>
+_NO_UNKNOWN = -100.0  # the log10 of <unk> in a file that lacks it, as in KenLM
+_MARKERS = START, STOP, UNKNOWN, CAPITAL_UNKNOWN
 
 
 class _Listed(NamedTuple):
@@ -43,19 +44,22 @@ class _Listed(NamedTuple):
     fault: str  # what is wrong with the line after those breaks, if anything
 
 
+def _fault(entries: Entries, length: int) -> str:
+    return "" if entries.whole else f"not an entry of {length} tokens with a log10 of 0 or less"
+
+
 class _Spelling(NamedTuple):
     """The tokens as the file spells them, and how its entries become a listing."""
 
     tokens: Vocabulary
-    ids: Array  # the model's id for each, and -1 at the end
+    ids: Ids  # the model's id for each, and -1 at the end
     order: int
     exact_zeros: bool
 
     def listed(self, entries: Entries, length: int, store: Store) -> _Listed:
         ids = self.ids.take(self.tokens.ids(entries.tokens)).reshape(-1, length)
         logs, backoffs, count = entries.logs, entries.backoffs, len(ids)
-        breaks = entries.breaks
-        fault = "" if entries.whole else f"not an entry of {length} tokens with a log10 of 0 or less"
+        breaks, fault = entries.breaks, _fault(entries, length)
         if ids.min(initial=0) < 0:
             known = (ids >= 0).all(axis=1)
             if length > 1:
@@ -72,11 +76,13 @@ def _list_block(spelling: _Spelling, length: int, store: Store, text: memoryview
 
 
 class _Reader:
-    def __init__(self, file: IO[bytes], path: PathLike, work: Workspace) -> None:
-        self._file, self._path, self._work = file, path, work
+    def __init__(self, file: IO[bytes], path: PathLike, work: Workspace, stream: bool) -> None:
+        self._file, self._path, self._work, self._stream = file, path, work, stream
         self._line = 0  # how many have been read
         self._tokenizer = Tokenizer(Reading(tokens="space"))
         self._own_order = 0  # set by the settings line, which marks a file as gradgram's
+        self._escaped = False
+        self._about: dict[str, Any] = {"method": "read from ARPA"}
         self._counts: list[int] = []
         self._listings: list[Stored] = []
 
@@ -103,6 +109,7 @@ class _Reader:
                     settings = json.loads(line[len(SETTINGS) :])
                     self._tokenizer = Tokenizer.from_settings(settings["text"])
                     self._own_order = range(1, MAX_ORDER + 1)[settings["order"] - 1]
+                    self._escaped = bool(settings.get("escaped", self._tokenizer.mode == CHARACTERS))
                 except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                     raise self._error("text settings that are damaged, or from a newer gradgram") from None
         while (line := self._next_line()).strip() != b"\\1-grams:" or not self._counts:
@@ -139,29 +146,54 @@ class _Reader:
                 raise self._error(f"the 1-grams run on far past the {self._counts[0]:,} declared")
         return bytes(text)
 
+    def _vocabulary(self, spelled: Vocabulary, logs: dict[str, float]) -> tuple[Vocabulary, Ids]:
+        """The model's tokens, and the id of each spelling. `logs` has those of the markers that the file lists."""
+        tokenizer = self._tokenizer
+        for marker in () if self._stream else (*tokenizer.framing.opening, *tokenizer.framing.closing):
+            if marker not in logs:
+                raise GradgramError(
+                    f"{self._path} has no {marker} among its 1-grams, so it cannot score sentences. "
+                    "Add that token, or use `unit='stream'`."
+                )
+        # Our own files list </s> and <unk> with probability 0 for other readers, even if the model has neither.
+        needed = {*tokenizer.markers, *tokenizer.given_tokens()} if self._own_order else {UNKNOWN}
+        listed = {marker for marker, log in logs.items() if log != ZERO or not self._own_order}
+        dropped = {STOP, UNKNOWN} - needed - listed
+        if tokenizer.capital_unknown or CAPITAL_UNKNOWN not in logs:
+            dropped.add(CAPITAL_UNKNOWN)
+        kept = np.delete(np.arange(len(spelled)), spelled.ids([START, *dropped]))
+        tokens = spelled.spans(kept)
+        if self._escaped:
+            tokens = spans.of_tokens([unescape(spelled[index]) for index in kept.tolist()])
+        vocabulary = tokenizer.vocabulary(Vocabulary.intern(tokens)[0].spans() if len(kept) else [UNKNOWN])
+        ids = np.full(len(spelled) + 1, -1, np.int32)
+        ids[kept], ids[spelled.find(START)] = vocabulary.ids(tokens), vocabulary.start
+        if tokenizer.capital_unknown:
+            ids[spelled.find(CAPITAL_UNKNOWN)] = vocabulary.find(UNKNOWN)
+        return vocabulary, ids
+
     def _read_unigrams(self, text: bytes) -> tuple[Vocabulary, _Spelling]:
         entries = parse(text, 1)
-        spelled, firsts, _ = Vocabulary.intern(entries.tokens)
+        listed, numbers, _ = Vocabulary.intern(entries.tokens)
         try:
-            spelled.text.tobytes().decode()
+            listed.text.tobytes().decode()
         except UnicodeError:
             raise GradgramError(f"{self._path} has tokens that are not UTF-8. Convert it, as iconv does.") from None
-        tokens, options, ours = list(spelled), self._tokenizer.options, self._own_order > 0
-        if ours and self._tokenizer.mode == CHARACTERS:
-            tokens = list(map(unescape, tokens))
-        if not ours and "<UNK>" in spelled and UNKNOWN not in spelled:
-            tokens[spelled.find("<UNK>")] = UNKNOWN
-        unused = {STOP: options.stream, UNKNOWN: options.closed_vocab}
-        zeros = {tokens[index] for index in firsts[entries.logs == ZERO].tolist()}
-        dropped = {START, *(marker for marker in unused if unused[marker] and marker in zeros)}
-        absent = [marker for marker in unused if not unused[marker] and marker not in tokens]
-        vocabulary = Vocabulary.of([token for token in [*tokens, *absent] if token not in dropped] or [UNKNOWN])
-        ids = vocabulary.ids(spans.of_tokens([*tokens, ""]))
-        ids[spelled.find(START, len(tokens))], ids[-1] = vocabulary.start, -1
-        order = min(self._own_order or MAX_ORDER, len(self._counts))
-        logs = np.array([_ABSENT[marker] for marker in absent])
-        self._listings.append(listing(vocabulary.ids(absent)[:, None], logs))
-        spelling = _Spelling(spelled, ids, order, ours)
+        firsts = np.unique(numbers, return_index=True)[1][numbers]  # of a token's entries, KenLM takes the first
+        entries = entries._replace(logs=entries.logs[firsts], backoffs=entries.backoffs[firsts])
+        logs = {
+            marker: float(entries.logs[numbers == listed.find(marker)][0]) for marker in _MARKERS if marker in listed
+        }
+        if not entries.whole or len(numbers) != self._counts[0]:  # a marker may be missing only for that reason
+            self._take(iter([_Listed(numbers, len(numbers), entries.breaks, _fault(entries, 1))]), 1)
+        missing = spans.of_tokens([marker for marker in _MARKERS if marker not in listed]).data
+        spelled = Vocabulary.intern(spans.of_joined(np.concatenate([listed.text[:-8], missing])))[0]
+        vocabulary, ids = self._vocabulary(spelled, logs)
+        if logs.get(START, ZERO) != ZERO:
+            self._about["start_log10"] = max(logs[START], ZERO)
+        if UNKNOWN in vocabulary:  # an entry of the file's own comes later, and takes its place
+            self._listings.append(listing(vocabulary.ids([UNKNOWN])[:, None], _NO_UNKNOWN))
+        spelling = _Spelling(spelled, ids, min(self._own_order or MAX_ORDER, len(self._counts)), self._own_order > 0)
         self._take(iter([spelling.listed(entries, 1, self._work.store)]), 1)
         return vocabulary, spelling
 
@@ -190,7 +222,7 @@ class _Reader:
         done = 1
         for order, blocks in sections:
             if order == _END and not any(self._counts[done:]):
-                about, zeros = {"method": "read from ARPA"}, spelling.exact_zeros
+                about, zeros = self._about, spelling.exact_zeros
                 table = Table.empty(self._tokenizer, vocabulary, spelling.order, about=about, zeros=zeros)
                 return from_listings(table, self._listings, self._work)
             if not done < order <= len(self._counts) or any(self._counts[done : order - 1]):
@@ -201,5 +233,6 @@ class _Reader:
         raise self._error("the file is cut short before `\\end\\`")
 
 
-def read(file: IO[bytes], path: PathLike, work: Workspace) -> Draft:
-    return _Reader(file, path, work).read()
+def read(file: IO[bytes], path: PathLike, work: Workspace, stream: bool = False) -> Draft:
+    """A file that is to be read as a `stream` need not list `<s>` or `</s>`."""
+    return _Reader(file, path, work, stream).read()

@@ -1,7 +1,7 @@
 """Write a table as a strict ARPA file, whose numbers restore every float32 exactly."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from gradgram.table import walk
 from gradgram.table.table import Table
 from gradgram.table.unlisted import unlisted
 from gradgram.text import spans
+from gradgram.text.characters import ASCII_SPACE
 from gradgram.text.spans import CHARACTERS, Spans
 from gradgram.text.vocabulary import START, STOP, UNKNOWN
 
@@ -109,38 +110,59 @@ def _format(table: Table, records: Bytes, spelled: Spans, batch: walk.Slots | tu
     return out[:size]
 
 
-def _settings(table: Table) -> bytes:
-    options = table.tokenizer.options
+def _settings(table: Table, escaped: bool) -> bytes:
+    """The line that tells our reader what a plain ARPA file cannot, if there is any such thing."""
+    tokenizer, options = table.tokenizer, table.tokenizer.options
     usual = (options.tokens, options.unit, options.lowercase, options.closed_vocab) == ("space", "line", False, False)
-    if usual and options.field == "text" and not table.zeros and table.order > 1:
+    if usual and tokenizer.verbatim and options.field == "text" and not (table.zeros or escaped) and table.order > 1:
         return b""
-    return SETTINGS + json.dumps({"order": table.order, "text": table.tokenizer.settings()}).encode() + b"\n"
+    settings = json.dumps({"order": table.order, "escaped": escaped, "text": tokenizer.settings()})
+    return SETTINGS + settings.replace("<s>", "\\u003cs>").encode() + b"\n"  # scripts look for the line with <s>
+
+
+def _marker_lines(table: Table, as_text: Callable[[tuple[Ids, Float32s]], Bytes]) -> Iterator[bytes]:
+    """The unigrams `</s>` and `<s>`, after `<unk>` if the model has none.
+
+    A common script copies the line of `<s>` as a second `</s>`, and KenLM takes the first. MITLM takes no back-off
+    weight after `</s>`.
+    """
+    vocabulary, zero = table.vocabulary, np.array([ZERO], np.float32)
+    if UNKNOWN not in vocabulary:
+        yield f"{ZERO:g}\t{UNKNOWN}\t0\n".encode()
+    if STOP in vocabulary:
+        stop = np.array([[vocabulary.stop]], np.int32)
+        yield as_text((stop, table.score_ngrams(stop)[0].astype(np.float32))).tobytes().replace(b"\t0\n", b"\n")
+    else:
+        yield f"{ZERO:g}\t{STOP}\n".encode()
+    yield as_text((np.array([[vocabulary.start]], np.int32), zero)).tobytes()
 
 
 def write(table: Table, path: PathLike, work: Workspace) -> None:
-    vocabulary = table.vocabulary
-    tokens = list(map(escape, vocabulary)) if table.tokenizer.mode == CHARACTERS else vocabulary.tokens
+    vocabulary, tokenizer = table.vocabulary, table.tokenizer
+    escaped = tokenizer.mode == CHARACTERS or bool(np.isin(vocabulary.text, list(ASCII_SPACE.encode())).any())
+    tokens = [escape(token, tokenizer.verbatim) for token in vocabulary] if escaped else vocabulary.tokens
     spelled = spans.of_tokens([*tokens, START])
     added = unlisted(table)
-    added[0] = np.array([[vocabulary.start]], np.int32), np.array([ZERO], np.float32)
-    absent = [marker for marker in (STOP, UNKNOWN) if marker not in vocabulary]
     counts = [listed + len(ids) for listed, (ids, _) in zip(table.ngrams, added, strict=True)]
-    counts[0] += len(absent)
+    counts[0] += 1 + sum(marker not in vocabulary for marker in (STOP, UNKNOWN))
     counts += [0] * (table.order == 1)  # KenLM takes no fewer than two orders
 
     def batches(order: int) -> Iterator[walk.Slots | tuple[Ids, Float32s]]:
-        if order <= table.order:
+        if order == 1:
+            for ids, logs in walk.ngrams(table, 1):
+                yield ids[others := ids[:, 0] != vocabulary.stop], logs[others]
+        elif order <= table.order:
             yield added[order - 1]
             yield from walk.row_slots(table, order)
 
     as_text = partial(_format, table, _records(spelled), spelled)
     with writing(path) as file:
-        file.write(_settings(table) + b"\\data\\\n")
+        file.write(_settings(table, escaped) + b"\\data\\\n")
         file.writelines(b"ngram %d=%d\n" % pair for pair in enumerate(counts, 1))
         for order in track(range(1, len(counts) + 1), "Writing", len(counts)):
             file.write(b"\n\\%d-grams:\n" % order)
             if order == 1:
-                file.writelines(f"{ZERO:g}\t{marker}\t0\n".encode() for marker in absent)
+                file.writelines(_marker_lines(table, as_text))
             for lines in work.local_map(as_text, batches(order)):
                 file.write(lines.data)
         file.write(b"\n\\end\\\n")

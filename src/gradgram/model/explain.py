@@ -10,7 +10,9 @@ from gradgram.errors import DamagedModelError
 from gradgram.model.score import Scorer
 from gradgram.runtime.arrays import Bytes, Float64s, Ids
 from gradgram.table.cells import LN10
-from gradgram.text.sources import Block
+from gradgram.text.blocks import Block
+from gradgram.text.corpus import Corpus
+from gradgram.text.spans import OPEN, Spans
 from gradgram.text.vocabulary import STOP, Vocabulary
 
 
@@ -42,12 +44,21 @@ class Columns(NamedTuple):
         return map(Token, names, self.surprise.tolist(), self.order.tolist(), unknown)
 
 
-def explain(scorer: Scorer, blocks: Iterable[Block]) -> Iterator[Columns]:
-    before = np.empty(0, np.int32)
-    for piece in scorer.tokenizer.pieces(blocks):
-        tokens = scorer.tokenizer.running(piece)
+def _spelled(scorer: Scorer, text: Iterable[Block] | Corpus) -> Iterator[Spans]:
+    """A text's tokens and markers, a run at a time."""
+    if not isinstance(text, Corpus):
+        return (scorer.tokenizer.running(piece).tokens for piece in scorer.tokenizer.pieces(text))
+    scorer.checked(text).check_against(scorer.vocabulary)
+    data, starts, ends = text.vocabulary.spans()
+    starts, ends = (np.append(edges, np.int32(OPEN)) for edges in (starts, ends))  # <s> has the next id
+    return (Spans(data, starts[chunk[:]], ends[chunk[:]]) for chunk in text.chunks)
+
+
+def explain(scorer: Scorer, text: Iterable[Block] | Corpus) -> Iterator[Columns]:
+    ids = np.empty(0, np.int32)
+    for tokens in _spelled(scorer, text):
         distinct, name, _ = Vocabulary.intern(tokens, expected=1 << 15)
-        ids, first = scorer.after(before, scorer.ids(tokens))
+        ids, first = scorer.after(ids, scorer.ids(tokens))
         logs, orders = scorer.table.score(ids, first)
         if np.isnan(logs).any():
             raise DamagedModelError
@@ -56,4 +67,3 @@ def explain(scorer: Scorer, blocks: Iterable[Block]) -> Iterator[Columns]:
         unknown = (scorer.ids(distinct.spans()) == scorer.unknown).tolist()
         name[name < 0] = len(distinct)
         yield Columns([*distinct, STOP], [*unknown, False], name, 0.0 - logs[predicted] * LN10, orders[predicted])
-        before = ids

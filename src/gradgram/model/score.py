@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gradgram.errors import DamagedModelError
+from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int32s, Int64s
 from gradgram.runtime.kernels import allocating_kernel, inline, kernel
 from gradgram.runtime.notebook import as_html
@@ -17,10 +17,11 @@ from gradgram.table.cells import LN10
 from gradgram.table.hashed import Hashed
 from gradgram.table.lookup import BLOCK, PATH, score_ids
 from gradgram.table.table import Table
+from gradgram.text.blocks import Block
 from gradgram.text.corpus import Corpus
 from gradgram.text.runs import Hashes
-from gradgram.text.sources import Block
 from gradgram.text.spans import TAIL, Spans, character_kinds, split
+from gradgram.text.tokenizer import Split
 from gradgram.text.vocabulary import look_up
 
 Figure = float | None
@@ -86,10 +87,8 @@ class Score(NamedTuple):
     def __add__(self, other: "Score") -> "Score":  # type: ignore[override]
         if not isinstance(other, Score):
             return NotImplemented
-        repeated = None if self.repeated is None or other.repeated is None else self.repeated + other.repeated
-        size = self.bytes + other.bytes if all(part.bytes or not part.tokens for part in (self, other)) else 0
-        surprises = self.surprise + other.surprise, self.known_surprise + other.known_surprise
-        return Score(self.tokens + other.tokens, self.unknown + other.unknown, repeated, size, *surprises)
+        total = _summed(self, other)
+        return total if all(part.bytes or not part.tokens for part in (self, other)) else total._replace(bytes=0)
 
     def __radd__(self, other: int) -> "Score":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -104,6 +103,19 @@ class Score(NamedTuple):
     def __repr__(self) -> str:
         figures = f", loss={self.loss:.4f}, perplexity={self.perplexity:.6g}" if self.tokens else ""
         return f"Score(tokens={self.tokens}, unknown={self.unknown}{figures})"
+
+
+def _summed(one: Score, other: Score) -> Score:
+    pairs: Iterable[tuple[Any, Any]] = zip(one, other, strict=True)
+    return Score._make(None if a is None or b is None else a + b for a, b in pairs)
+
+
+class _Stretch(NamedTuple):
+    """A run of a text's ids."""
+
+    ids: Ids
+    first: int = 0  # those before this index are only context
+    size: int = 0  # the bytes to charge to it, beyond the widths of its tokens
 
 
 @inline
@@ -191,16 +203,33 @@ class Scorer:
 
     def documents(self, block: Block, run: int | None = None) -> Score:
         """The scores of a block's documents, as arrays. `repeated` counts runs of `run` tokens, or else n-grams."""
-        tokens, ends = self.tokenizer.split(self.tokenizer.documents(block), self.tokenizer.framing.document_markers)
+        tokens, ends, sizes = self.tokenizer.documents(block)
         ids = self.ids(tokens)
         repeated: Any = Hashes(ids).repeats(ends, run or self.table.order, self.opener)
-        return self._scores(ids, 0, ends)._replace(repeated=repeated)
+        scores = self._scores(ids, 0, ends)
+        return scores._replace(repeated=repeated, bytes=cast(int, scores.bytes + sizes))
 
     def each(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Iterator[Score]]:
         return map(_singly, work.local_map(self.documents, blocks))
 
-    def running_ids(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Ids]:
-        return work.local_map(lambda piece: self.ids(self.tokenizer.running(piece)), self.tokenizer.pieces(blocks))
+    def _stretch(self, split: Split) -> _Stretch:
+        return _Stretch(self.ids(split.tokens), size=split.size)
+
+    def _stretches(self, text: Iterable[Block] | Corpus, work: Workspace) -> Iterator[_Stretch]:
+        if not isinstance(text, Corpus):
+            return work.local_map(
+                lambda piece: self._stretch(self.tokenizer.running(piece)), self.tokenizer.pieces(text)
+            )
+        chunks = self.checked(text).recoded(self.vocabulary, work, self.unknown).chunks
+        return (_Stretch(chunk[:], size=0 if index else text.size) for index, chunk in enumerate(chunks))
+
+    def checked(self, corpus: Corpus) -> Corpus:
+        if not self.tokenizer.splits_like(corpus.tokenizer):
+            raise GradgramError("This corpus was read by other rules than the model's. Give its Path instead.")
+        return corpus
+
+    def running_ids(self, text: Iterable[Block] | Corpus, work: Workspace) -> Iterator[Ids]:
+        return (stretch.ids for stretch in self._stretches(text, work))
 
     def after(self, before: Ids, ids: Ids) -> tuple[Ids, int]:
         """Ids with those that lead up to them in a stream, and the index of the first prediction."""
@@ -208,23 +237,27 @@ class Scorer:
             ids = np.concatenate([before[-self.context_only :], ids])
         return ids, min(self.context_only, len(ids))
 
-    def _in_context(self, chunks: Iterable[Ids]) -> Iterator[tuple[Ids, int]]:
+    def _in_context(self, stretches: Iterable[_Stretch]) -> Iterator[_Stretch]:
         ids = np.empty(0, np.int32)
-        for chunk in chunks:
-            ids, first = self.after(ids, chunk)
-            yield ids, first
+        for stretch in stretches:
+            had = min(len(ids), self.context_only)
+            ids, first = self.after(ids, stretch.ids)
+            yield _Stretch(ids, first, stretch.size - self._size(ids[had:first]))
 
-    def _total(self, job: tuple[Ids, int]) -> Score:
-        ids, first = job
-        return next(_singly(self._scores(ids, first, np.array([len(ids) - first], np.int32))))._replace(repeated=None)
+    def _size(self, ids: Ids) -> int:
+        """The bytes of a stream's first subwords, which are not predicted."""
+        if not (len(ids) and self.tokenizer.subwords and self.tokenizer.counts_bytes):
+            return 0
+        return self.tokenizer.subwords.size([self.vocabulary[at] for at in ids[ids < len(self.vocabulary)].tolist()])
+
+    def _total(self, stretch: _Stretch) -> Score:
+        ids, first, size = stretch
+        score = next(_singly(self._scores(ids, first, np.array([len(ids) - first], np.int32))))
+        return score._replace(repeated=None, bytes=score.bytes + size)
 
     def pooled(self, text: Iterable[Block] | Corpus, work: Workspace) -> Score:
-        chunks: Iterable[Ids]
-        if isinstance(text, Corpus):
-            chunks = (chunk[:] for chunk in text.recoded(self.vocabulary, work, self.unknown).chunks)
-        else:
-            chunks = self.running_ids(text, work)
-        return sum(work.local_map(self._total, self._in_context(chunks), "Scoring"), Score(0, 0, None, 0, 0.0, 0.0))
+        scores = work.local_map(self._total, self._in_context(self._stretches(text, work)), "Scoring")
+        return reduce(_summed, scores, Score(0, 0, None, 0, 0.0, 0.0))
 
     @cached_property
     def _arguments(self) -> tuple[Any, ...]:
@@ -235,9 +268,9 @@ class Scorer:
 
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread."""
-        text = self.tokenizer.clean(text.replace("\0", " "))
+        text = self.tokenizer.clean_one(text)
         if not self._fused:
-            ids = self.ids(self.tokenizer.split(text, self.tokenizer.framing.markers)[0])
-            return self._total((ids, min(self.context_only, len(ids))))
+            stretch = self._stretch(self.tokenizer.split(text, self.tokenizer.framing.markers))
+            return self._total(next(self._in_context([stretch])))
         data, kinds = (text + TAIL).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
         return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))

@@ -27,11 +27,13 @@ class NumberedBlock(NamedTuple):
     text: Bytes  # its distinct tokens, joined
     counts: Int64s
     sequences: int
+    size: int  # in bytes, if the tokenizer counts them
 
 
 def number_block(tokenizer: Tokenizer, store: Store, piece: Piece) -> NumberedBlock:
-    vocabulary, ids, counts = Vocabulary.intern(tokenizer.running(piece), expected=1 << 15)
-    return NumberedBlock(store.keep(ids), vocabulary.text, counts, (len(ids) - int(counts.sum())) // 2)
+    split = tokenizer.running(piece)
+    vocabulary, ids, counts = Vocabulary.intern(split.tokens, expected=1 << 15)
+    return NumberedBlock(store.keep(ids), vocabulary.text, counts, (len(ids) - int(counts.sum())) // 2, split.size)
 
 
 def regrouped(counts: Int64s, ids: Ids, size: int) -> Int64s:
@@ -49,16 +51,17 @@ class Census:
 
     def __init__(self, known: list[str], blocks: Iterable[NumberedBlock], work: Workspace) -> None:
         self.tokens = Vocabulary.intern(spans.of_tokens(known))[0]
-        self.counts, self.sequences = np.zeros(len(self.tokens), np.int64), 0
+        self.known = len(self.tokens)
+        self.counts, self.sequences, self.size = np.zeros(len(self.tokens), np.int64), 0, 0
         self._blocks: list[tuple[Stored, Stored]] = []  # a block's ids, and what they are in the census
         self._work = work
-        waiting, size = [], 0
+        waiting, distinct = [], 0
         for block in blocks:  # they join in batches as large as the census, which keeps the cost linear
             waiting.append(block)
-            size += len(block.counts)
-            if size > min(max(4 * len(self.tokens), 1 << 21), 2 * work.quarter // _TOKEN_COST):
+            distinct += len(block.counts)
+            if distinct > min(max(4 * len(self.tokens), 1 << 21), 2 * work.quarter // _TOKEN_COST):
                 self._join(waiting)
-                waiting, size = [], 0
+                waiting, distinct = [], 0
         self._join(waiting)
 
     def _join(self, blocks: list[NumberedBlock]) -> None:
@@ -73,7 +76,7 @@ class Census:
         mappings = np.split(ids, np.cumsum([len(part) for part in counts[:-1]]))[1:]
         for block, mapping in zip(blocks, mappings, strict=True):
             self._blocks.append((block.ids, self._work.store.keep(mapping.copy())))
-            self.sequences += block.sequences
+            self.sequences, self.size = self.sequences + block.sequences, self.size + block.size
 
     def renumbered(self, vocabulary: Vocabulary, ids: Ids) -> list[Stored]:
         """The blocks in the ids of a vocabulary, given each token's id there. It frees their first ids as it goes."""

@@ -20,10 +20,10 @@ _END = regex.compile(
 _UNSPACED_WRAP = regex.compile(rf"\n(?<={_UNSPACED}\n)(?={_UNSPACED})")
 
 
-def one_per_line(text: str) -> str:
-    """The same text, with line breaks between sentences and nowhere else."""
-    text = "\n".join(map(str.strip, text.split("\n")))
-    if not text.isascii():
+def one_per_line(text: str, spaced: bool = False) -> str:
+    """The same text, with line breaks between sentences and nowhere else. In `spaced` text no two lines run on."""
+    text = "\n".join(map(str.strip, text.split("\n"))).rstrip("\n")  # each blank line there would search all the rest
+    if not (spaced or text.isascii()):
         text = _UNSPACED_WRAP.sub("", text)
     ends = [match.end() for match in _END.finditer(text)]
     sentences = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
@@ -32,6 +32,7 @@ def one_per_line(text: str) -> str:
 
 def last_sentence_end(text: str) -> int:
     """Where the last whole sentence ends, or 0. The first few characters may be the end of a word, and never count."""
+    text = text.rstrip()  # no sentence follows white space at the end, and each line of it would search all the rest
     for start in (max(len(text) - 4096, 16), 16):
         if ends := [match.end() for match in _END.finditer(text, start)]:
             return ends[-1]

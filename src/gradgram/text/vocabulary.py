@@ -7,13 +7,15 @@ from typing import Any, Self, overload
 import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
+from gradgram.options import reading
 from gradgram.runtime.arrays import Bytes, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
+from gradgram.runtime.kernels import choose, copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
 from gradgram.text import spans
 from gradgram.text.spans import OPEN, Spans
 
 UNKNOWN, START, STOP = "<unk>", "<s>", "</s>"
-MAX_VOCABULARY = 30_000_000
+CAPITAL_UNKNOWN = "<UNK>"  # Kaldi's spelling, which KenLM also takes for the unknown token
+MAX_VOCABULARY = reading.MAX_VOCABULARY
 MAX_TOKEN_BYTES = 1 << 20
 _EXACT = 12  # bytes of a token that a slot holds
 _SLOTS_EACH = 3
@@ -126,7 +128,7 @@ def look_up(
             if token >= len(offsets) - 1:
                 raise DamagedModelError
             otherwise = unlisted if start >= 0 else opening if start == OPEN else closing
-            ids[at] = token if min(token, start) >= 0 else otherwise
+            ids[at] = choose(min(token, start) >= 0, token, otherwise)
 
 
 class Vocabulary(Sequence[str]):
@@ -157,8 +159,8 @@ class Vocabulary(Sequence[str]):
             room = min(4 * room, len(ids) + 1)
 
     @classmethod
-    def sorted(cls, tokens: Spans) -> tuple[Self, Ids]:
-        """A model's vocabulary, from distinct tokens, and the id that each of them gets."""
+    def sorted(cls, tokens: Spans) -> Self:
+        """Distinct tokens in sorted order."""
         if len(tokens.starts) > MAX_VOCABULARY:
             raise GradgramError(
                 f"{len(tokens.starts):,} distinct tokens are over the limit of {MAX_VOCABULARY:,}. Use `max_vocab`."
@@ -168,16 +170,14 @@ class Vocabulary(Sequence[str]):
                 "The text has a token of over 1 MB. Use `tokens='char'`, or drop it with `min_count=2`."
             )
         order = sorted_order(tokens)
-        ids = np.empty(len(order), np.int32)
-        ids[order] = np.arange(len(order))
-        return cls.intern(Spans(tokens.data, tokens.starts[order], tokens.ends[order]))[0], ids
+        return cls.intern(Spans(tokens.data, tokens.starts[order], tokens.ends[order]))[0]
 
     @classmethod
     def of(cls, tokens: Sequence[str]) -> Self:
-        """A model's vocabulary, from tokens in any order."""
-        return cls.sorted(spans.of_tokens(list(dict.fromkeys(tokens))))[0]
+        """Some tokens in sorted order, each once."""
+        return cls.sorted(spans.of_tokens(list(dict.fromkeys(tokens))))
 
-    def spans(self, ids: Int64s | slice = slice(None)) -> Spans:
+    def spans(self, ids: Ids | Int64s | slice = slice(None)) -> Spans:
         """The spans of the tokens with these ids; by default, of them all."""
         starts, ends = self.offsets[:-1][ids], self.offsets[1:][ids] - 1
         if not np.all((starts >= 0) & (starts <= ends) & (ends < len(self.text) - 8)):
