@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gradgram.estimate.descent.train import train as train
     from gradgram.estimate.mix import mix as mix
     from gradgram.estimate.prune.pruned import prune as prune
+    from gradgram.model.filter import Filtered as Filtered
+    from gradgram.model.filter import filter as filter
     from gradgram.model.model import Model as Model
     from gradgram.model.model import load as load
     from gradgram.model.score import Score as Score
@@ -28,12 +30,14 @@ __version__ = "0.1.0"
 # Each name is imported when it is first used, so that `gradgram --help` does not wait for Numba.
 _HOMES = {
     "Corpus": "text.corpus",
+    "Filtered": "model.filter",
     "GradgramError": "errors",
     "Model": "model.model",
     "Run": "estimate.descent.run",
     "Score": "model.score",
     "charts": "report",
     "count": "estimate.counted",
+    "filter": "model.filter",
     "load": "model.model",
     "mix": "estimate.mix",
     "prune": "estimate.prune.pruned",

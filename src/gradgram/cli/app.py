@@ -3,7 +3,7 @@
 import click
 
 import gradgram
-from gradgram.cli import count, lesson, mix, models, prune, report, score, status, table, train
+from gradgram.cli import count, filter, lesson, mix, models, prune, report, score, status, table, train
 
 
 class _InOrder(click.Group):
@@ -19,6 +19,7 @@ class _InOrder(click.Group):
         count.count,
         table.table,
         score.score,
+        filter.filter_documents,
         models.predict,
         models.sample,
         mix.mix,
@@ -33,7 +34,7 @@ class _InOrder(click.Group):
 def app() -> None:
     """N-gram language models, learned by gradient descent or counted. Start with `gradgram lesson`.
 
-    FILES are text, JSONL or Parquet files, compressed or not, or folders or globs; - is standard input.
+    FILES are text, JSON, CSV or Parquet files, compressed or not, or folders or globs; - is standard input.
     A MODEL is a .gg or ARPA file.
     """
     status.watch()

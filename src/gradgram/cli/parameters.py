@@ -64,7 +64,7 @@ def takes(
     return decorate
 
 
-opens_model = takes(Reading, "tokens", "unit", "lowercase", "field", "encoding", overriding=True)
+opens_model = takes(Reading, "tokens", "vocab_size", "unit", "lowercase", "field", "encoding", overriding=True)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -139,6 +139,7 @@ def train(
     """
     from gradgram.estimate.descent.advice import working_rate
     from gradgram.formats.files import is_arpa
+    from gradgram.text.inputs import protect
 
     options = given(options)
     knobs = {name: options.pop(name) for name in _COMPARED if name in options}
@@ -154,6 +155,7 @@ def train(
         from gradgram.report import require
 
         require(report)
+    protect([output, report], files, valid)
     run = gg.train(files, valid=valid, **first, **options)
     runs = [run, *(run.again(**setting) for setting in others)]
     for warning in (warning for other in runs[1:] for warning in other.warnings()):

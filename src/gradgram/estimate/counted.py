@@ -20,7 +20,7 @@ from gradgram.runtime.files import PathLike
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.table import Table
-from gradgram.text import sources
+from gradgram.text import inputs
 from gradgram.text.corpus import Corpus, Source, as_corpus
 
 
@@ -60,6 +60,8 @@ def count(
     lowercase: bool = Reading.lowercase,
     min_count: int = Reading.min_count,
     max_vocab: int | None = None,
+    vocab: PathLike | Iterable[str] | None = None,
+    vocab_size: int | None = None,
     closed_vocab: bool = Reading.closed_vocab,
     field: str = Reading.field,
     encoding: str = Reading.encoding,
@@ -79,9 +81,10 @@ def count(
         raise GradgramError("Only learned smoothing is fitted on `tune`. Add `smoothing='learned'`, or use `valid`.")
     if output is not None:  # a bad name is refused before the work, not after it
         files.is_arpa(output, saving.bits)
-    for other in (valid, tune):
-        if other is not None and not isinstance(other, Corpus):
-            sources.expand(other)
+    if not isinstance(source, Corpus):
+        source = inputs.to_learn_from(source, Reading(**given(Reading)), [valid, tune], [output])
+    else:
+        inputs.protect([output], valid, tune)
     with Workspace(Resources(**given(Resources))) as work:
         corpus = as_corpus(source, given(Reading), work)
         if valid is not None:

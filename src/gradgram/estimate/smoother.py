@@ -44,6 +44,7 @@ class CountPruning(NamedTuple):
     @classmethod
     def of(cls, corpus: Corpus, thresholds: list[int]) -> Self:
         kept = (corpus.counts > thresholds[0]) | (thresholds[0] == 0)  # a stream's first tokens count too
+        kept |= corpus.tokenizer.fixed_vocabulary  # a given word or a tokenizer's id is listed, seen or not
         markers = corpus.vocabulary.ids([STOP, UNKNOWN])
         kept[markers[markers >= 0]] = True
         if not kept.any():

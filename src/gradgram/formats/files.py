@@ -75,7 +75,7 @@ def read(
             from gradgram.formats import arpa_reader
 
             with Workspace(resources) as work:
-                draft = arpa_reader.read(file, path, work)
+                draft = arpa_reader.read(file, path, work, stream=options.get("unit") == "stream")
                 return finish(draft._replace(table=changed(draft.table)), work, output, bits=bits)
         table = changed(gg.read(path, verify))
     if output is not None:

@@ -27,9 +27,10 @@ def _as_ids(given: Any, size: int) -> Array:
 
 def logprobs(table: Table, given: Any) -> Float32s:
     vocabulary = table.vocabulary
+    table.tokenizer.check_ids(vocabulary)
     ids = _as_ids(given, len(vocabulary))
     recent = np.atleast_2d(ids)[:, max(ids.shape[-1] - (table.order - 1), 0) :]
-    opening = vocabulary.padding if table.tokenizer.options.stream else vocabulary.start
+    opening = vocabulary.start if table.tokenizer.framing.opening else vocabulary.padding
     contexts = np.full((len(recent), recent.shape[1] + 1), opening, np.int32)
     contexts[:, 1:] = recent
     return table.hashed.log_rows(contexts).reshape(*ids.shape[:-1], len(vocabulary))

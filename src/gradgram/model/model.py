@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradgram.errors import GradgramError
 from gradgram.formats import files, gg
 from gradgram.model.context import Context, ContextReader
 from gradgram.model.explain import Columns, Token, explain
 from gradgram.model.logprobs import logprobs
 from gradgram.model.predict import Prediction, Predictor
-from gradgram.model.records import scored_records
+from gradgram.model.records import memory_cost, scored_records, write_scores
 from gradgram.model.score import Score, Scorer
+from gradgram.model.unlike import Unlike
 from gradgram.options.checked import checked, given, wrong_type
 from gradgram.options.declare import require
 from gradgram.options.reading import Reading, Unit
@@ -31,15 +31,21 @@ from gradgram.runtime.workspace import Workspace
 from gradgram.table.compact.layout import bits_of
 from gradgram.table.table import Table
 from gradgram.text import sources
+from gradgram.text.blocks import Block
 from gradgram.text.corpus import Corpus
-from gradgram.text.sources import Block, Files
 from gradgram.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from gradgram.model.sample import Sampler
 
-# A string is always text. A file is a `pathlib.Path`.
-Text = str | os.PathLike[str] | Corpus | Iterable[str] | Iterable[os.PathLike[str]]
+# A string is always text. A file is a `pathlib.Path`. A document can also be a list of tokens or of ids.
+Text = (
+    str
+    | os.PathLike[str]
+    | Corpus
+    | Iterable[str | Sequence[str] | Sequence[int] | int | None]
+    | Iterable[os.PathLike[str]]
+)
 
 
 class Model:
@@ -77,28 +83,23 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.table,)
 
-    def _blocks(self, text: Text, documents: bool = False) -> Iterator[Block]:
-        if isinstance(text, Corpus):
-            raise GradgramError("A corpus keeps no documents or spellings. Give the texts, or a Path.")
-        items: Iterator[Any] = iter([text] if isinstance(text, str | os.PathLike) else text)
-        first = next(items, None)
-        items = chain([] if first is None else [first], items)
-        if not isinstance(first, os.PathLike):
-            return sources.from_texts(items)
-        if documents:
-            return sources.from_files(items, self.table.tokenizer.options, whole_rows=True)
-        return self.table.tokenizer.blocks(items)
+    def _blocks(self, text: Text, documents: bool = False, longest: int = sources.MAX_LINE) -> Iterator[Block]:
+        paths, texts = sources.paths_or_texts(text)
+        tokenizer = self.table.tokenizer
+        if not paths:
+            return tokenizer.blocks_of(text if isinstance(text, Collection) else texts)
+        return sources.from_files(paths, tokenizer.options) if documents else tokenizer.blocks(paths, longest)
 
-    def score(self, text: Text, *, threads: int | None = None) -> Score:
+    def score(self, text: Text, *, threads: int | None = None, memory: str | int | None = None) -> Score:
         """One pooled score for a string, many strings, a `Corpus`, or the files at some `Path`s."""
         if isinstance(text, str) and len(text) < sources.BLOCK:
+            sources.refuse_file_name(text)
             return self._scorer.short(text)
         if not isinstance(text, Corpus | os.PathLike | Iterable):
             raise wrong_type("Model.score", "text", text, "a string, many strings, a Path or a Corpus")
-        if isinstance(text, Corpus) and not self.table.tokenizer.splits_like(text.tokenizer):
-            raise GradgramError("This corpus was read by other rules than the model's. Give its Path instead.")
-        with Workspace(Resources(threads)) as work:
-            return self._scorer.pooled(text if isinstance(text, Corpus) else self._blocks(text), work)
+        with Workspace(Resources(threads, memory)) as work:
+            longest = 3 * work.quarter // memory_cost(self.table.tokenizer)
+            return self._scorer.pooled(text if isinstance(text, Corpus) else self._blocks(text, longest=longest), work)
 
     @checked
     def score_each(self, texts: Text, *, threads: int | None = None) -> Iterator[Score]:
@@ -125,9 +126,24 @@ class Model:
 
         def runs() -> Iterator[bytes]:
             with Workspace(resources) as work:
-                yield from scored_records(self._scorer, self._blocks(texts, documents=True), work)
+                yield from scored_records(self._scorer, texts, work)
 
         return runs()
+
+    @checked
+    def write_scores(
+        self,
+        texts: Text,
+        output: PathLike,
+        *,
+        threads: int | None = None,
+        memory: str | int | None = None,
+        work_dir: PathLike | None = None,
+        scheduler: Any = None,
+    ) -> None:
+        """Write `score_records` as `.jsonl`, `.json`, `.csv`, `.tsv` or `.parquet`, or to a new folder."""
+        with Workspace(Resources(**given(Resources))) as work:
+            write_scores(self._scorer, texts, output, work)
 
     @checked
     def explain(self, text: Text) -> list[Token]:
@@ -142,7 +158,7 @@ class Model:
     @checked
     def explain_columns(self, text: Text) -> Iterator[Columns]:
         """`explain` as arrays, a run of tokens at a time."""
-        return explain(self._scorer, self._blocks(text))
+        return explain(self._scorer, text if isinstance(text, Corpus) else self._blocks(text))
 
     def distribution(self, context: Context = "") -> Float64s:
         """The probability of each token of `vocabulary` after the start of a sequence, as text, tokens or ids."""
@@ -178,7 +194,7 @@ class Model:
         top_p: float = Sampling.top_p,
         seen_only: bool = Sampling.seen_only,
         stop: str | Iterable[str] = (),
-        unlike: Files | None = None,
+        unlike: Unlike | None = None,
         seed: int | None = None,
         threads: int | None = None,
     ) -> list[str]:
@@ -202,14 +218,14 @@ class Model:
         top_p: float = Sampling.top_p,
         seen_only: bool = Sampling.seen_only,
         stop: str | Iterable[str] = (),
-        unlike: Files | None = None,
+        unlike: Unlike | None = None,
         seed: int | None = None,
         threads: int | None = None,
     ) -> Iterator[str]:
         """`sample` in constant memory."""
         return self._samples(n, unlike)
 
-    def _samples(self, n: int, unlike: Files | None) -> Iterator[str]:
+    def _samples(self, n: int, unlike: Unlike | None) -> Iterator[str]:
         require(n >= 1, "n", n, "1 or more")
         resources, sampling = Resources(**given(Resources)), Sampling(**given(Sampling))
 
@@ -243,6 +259,7 @@ def load(
     *,
     verify: bool = False,
     tokens: PathLike | None = None,
+    vocab_size: int | None = None,
     unit: Unit | None = None,
     lowercase: bool | None = None,
     field: str | None = None,

@@ -10,7 +10,7 @@ import numpy as np
 from gradgram.errors import GradgramError
 from gradgram.model.context import ContextReader
 from gradgram.model.score import Scorer
-from gradgram.model.unlike import Source
+from gradgram.model.unlike import Source, Unlike
 from gradgram.options.sampling import Sampling
 from gradgram.runtime.arrays import Ids
 from gradgram.runtime.kernels import stable_order
@@ -18,7 +18,6 @@ from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.drawer import Controls, Drawer, longest_row, root_is_flat
 from gradgram.text.join import Joiner
-from gradgram.text.sources import Files
 from gradgram.text.vocabulary import UNKNOWN
 
 _BATCH = 4096  # samples that share a random stream, and a thread
@@ -33,11 +32,12 @@ class _Request:
         self._vocabulary = vocabulary = self._table.vocabulary
         self._prompt, self._seed = sampler.context.ids(options.prompt), np.random.SeedSequence(options.seed)
         stream = self._table.tokenizer.options.stream
-        never = [vocabulary.find(UNKNOWN), *[vocabulary.stop] * stream]
+        tokenizer = self._table.tokenizer
+        never = [vocabulary.find(UNKNOWN), tokenizer.unknown(vocabulary), *[tokenizer.stop(vocabulary)] * stream]
         ends = [*[vocabulary.stop] * (not stream), *map(self._stop_id, options.stop)]
         longest = options.length or max(1000 if ends else 100, options.min_length)
         self._controls = Controls(
-            never=tuple(token for token in never if 0 <= token < len(vocabulary)),
+            never=tuple(token for token in dict.fromkeys(never) if 0 <= token < len(vocabulary)),
             ends=tuple(token for token in dict.fromkeys(ends) if token not in never),
             shortest=max(options.min_length, int(not stream and len(self._prompt) == 1)),  # no sample is empty
             longest=longest,
@@ -110,7 +110,7 @@ class Sampler:
         )
         return drawer
 
-    def batches(self, n: int, options: Sampling, unlike: Files | None, work: Workspace) -> Iterator[list[str]]:
+    def batches(self, n: int, options: Sampling, unlike: Unlike | None, work: Workspace) -> Iterator[list[str]]:
         request = _Request(self, options)
         if unlike is None:
             sizes = enumerate(min(_BATCH, n - done) for done in range(0, n, _BATCH))

@@ -76,7 +76,7 @@ class Experiment:
         """The held-out text, with the spelling of the tokens that the training text lacks."""
         if self.valid or not (self.text and self.held_out):
             return self.valid or self.held_out
-        closed = self.text.tokenizer.changed(min_count=1, max_vocab=None, closed_vocab=True)
+        closed = self.text.tokenizer.unlimited(closed_vocab=True)
         held_out = replace(self.text, tokenizer=closed).split(self.seed, self.work)[1]
         return replace(held_out, tokenizer=self.text.tokenizer)
 

@@ -1,5 +1,6 @@
 """`train`: from text to a run of gradient descent."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from gradgram.estimate.descent.experiment import Experiment, lasting_workspace
@@ -10,7 +11,7 @@ from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
 from gradgram.runtime.files import PathLike
 from gradgram.runtime.progress import note
-from gradgram.text import sources
+from gradgram.text import inputs
 from gradgram.text.corpus import Corpus, Source, as_corpus, read_like
 
 
@@ -32,6 +33,8 @@ def train(
     lowercase: bool = Reading.lowercase,
     min_count: int = Reading.min_count,
     max_vocab: int | None = None,
+    vocab: PathLike | Iterable[str] | None = None,
+    vocab_size: int | None = None,
     closed_vocab: bool = Reading.closed_vocab,
     field: str = Reading.field,
     encoding: str = Reading.encoding,
@@ -47,7 +50,7 @@ def train(
     `steps`, `init_scale` and `weight_decay`, it is the table. The text options are those of `read`.
     """
     options, work = Descent().changed(**given(Descent)), lasting_workspace(Resources(**given(Resources)))
-    files = [] if isinstance(source, Corpus) else sources.expand(source)
+    files = [] if isinstance(source, Corpus) else inputs.to_learn_from(source, Reading(**given(Reading)), [valid])
     text = as_corpus(source if isinstance(source, Corpus) else files, given(Reading), work)
     valid = None if valid is None else read_like(text.tokenizer, valid, work)
     run = run_on(Experiment.of(text, valid, options, work, [Path(file).name for file in files]), options)
