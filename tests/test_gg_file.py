@@ -20,6 +20,19 @@ def test_safetensors_reads_it(saved, peer):
         assert file.get_tensor("vocabulary.text").tobytes().decode().strip("\0").split("\0") == list(model.vocabulary)
 
 
+def test_safetensors_reads_a_compact_file(saved, peer):
+    model, path = saved
+    model.save(path, bits=8)
+    with peer("safetensors").safe_open(path, "np") as file:
+        np.testing.assert_array_equal(file.get_tensor("records"), gg.load(path).table.layout.arrays.records)
+        assert file.get_tensor("vocabulary.text").tobytes().decode().strip("\0").split("\0") == list(model.vocabulary)
+
+
+def test_the_size_is_known_before_writing(saved):
+    model, path = saved
+    assert model.info()["file_bytes"] == path.stat().st_size
+
+
 @pytest.mark.parametrize("small", [0, 1 << 20], ids=["mapped", "read"])
 def test_it_can_be_saved_over_itself_and_renamed(small, saved, monkeypatch):
     monkeypatch.setattr("gradgram.formats.gg.SMALL", small)

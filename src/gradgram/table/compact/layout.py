@@ -12,12 +12,12 @@ from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int64s
 from gradgram.runtime.kernels import frozen
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import LN10
-from gradgram.table.compact import lookup
 from gradgram.table.compact.records import BLOCK, KEY, LOG, CompactArrays, decoded, first_records, read_records
 from gradgram.table.layout import Layout
 from gradgram.table.table import Table
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # every command imports this file, so the modules that have kernels are imported when they are used
+    from gradgram.table.compact.lookup import Walk
     from gradgram.table.trie import TrieLevel
 
 # Memory for each n-gram, beside the table that is given:
@@ -46,9 +46,14 @@ class Compact:
     def __reduce__(self) -> tuple[Any, ...]:
         return Compact, (self.arrays, self.bits, self._ngrams, self._empty)
 
+    def _walk(self, ids: Ids, longest: int) -> "tuple[Float64s, Bytes, Walk]":
+        from gradgram.table.compact.lookup import score
+
+        return score(self.arrays, self.size, ids, longest)
+
     def score(self, ids: Ids, first: int, stride: int, longest: int) -> tuple[Float64s, Bytes]:
         skipped = max(first - longest + 1, 0)
-        logs, orders, _ = lookup.score(self.arrays, self.size, ids[skipped:], longest)
+        logs, orders, _ = self._walk(ids[skipped:], longest)
         return np.ascontiguousarray(logs[first - skipped :: stride]), orders[first - skipped :: stride].copy()
 
     @cached_property
@@ -68,7 +73,7 @@ class Compact:
 
         Any other token has its unigram's, plus the third result. Each row is a part of the next shorter context's.
         """
-        *_, walk = lookup.score(self.arrays, self.size, context[max(len(context) - self.order + 1, 0) :], self.order)
+        *_, walk = self._walk(context[max(len(context) - self.order + 1, 0) :], self.order)
         tokens, logs, places = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
         for depth, ((low, high), backoff) in enumerate(zip(walk.rows.tolist(), walk.backoffs, strict=True), 1):
             logs += backoff
@@ -102,7 +107,7 @@ class Compact:
         return tokens[best], logs[best]
 
     def levels(self, work: Workspace) -> "list[TrieLevel]":
-        from gradgram.table.compact.convert import to_levels  # scoring starts sooner without the trie's kernels
+        from gradgram.table.compact.convert import to_levels
 
         work.require(_UNPACKING_BYTES * sum(self._ngrams), "Unpacking this compact model", "Use a smaller model")
         return list(to_levels(self.arrays, self._counts))
