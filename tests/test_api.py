@@ -26,12 +26,13 @@ def model():
 def test_help_lists_every_function_and_no_keyword_is_hidden():
     shown, public = pydoc.render_doc(gg, renderer=pydoc.plaintext), [getattr(gg, name) for name in gg.__all__]
     methods = [getattr(kind, name) for kind in (gg.Model, gg.Run, gg.Corpus) for name in vars(kind) if name[0] != "_"]
-    for function in filter(inspect.isroutine, [*public, *methods]):
-        assert f"{function.__name__}(" in shown or not callable(function)
-        if callable(function):
-            assert inspect.Parameter.VAR_KEYWORD not in [
-                p.kind for p in inspect.signature(function).parameters.values()
-            ]
+    functions = [item for item in [*public, *methods] if inspect.isfunction(item) or inspect.ismethod(item)]
+    assert {gg.count, gg.prune, gg.Model.sample, gg.Corpus.from_texts} < set(functions)
+    for function in functions:
+        assert f"{function.__name__}(" in shown
+        assert inspect.Parameter.VAR_KEYWORD not in [
+            part.kind for part in inspect.signature(function).parameters.values()
+        ]
 
 
 @pytest.mark.parametrize(

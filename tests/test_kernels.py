@@ -2,6 +2,7 @@
 
 import json
 import math
+import subprocess
 import sys
 
 import numpy as np
@@ -53,3 +54,19 @@ def test_one_short_text_scores_as_it_does_in_bulk(tokens, unit):
     model = gg.count(gg.Corpus.from_texts([prose(0)], tokens=tokens, unit=unit))
     for text in ("", "a", "a b. Déjà\0vu!\r\n\n  c ", prose(1, words=15)):
         assert model.score(text) == pytest.approx(model.score([text]))
+
+
+@pytest.mark.parametrize("change", [("x + AMOUNT", "x - AMOUNT + 3"), ("AMOUNT = 1", "AMOUNT = 2")], ids=str)
+def test_a_change_in_another_file_reaches_a_cached_kernel(change, tmp_path):
+    """As after an upgrade that leaves the kernel's own file alone."""
+    imports = "from gradgram.runtime.kernels import inline, kernel\n"
+    step = imports + "AMOUNT = 1\n@inline\ndef step(x):\n    return x + AMOUNT\n"
+    loop = imports + "from gradgram_step import step\n@kernel\ndef loop(x):\n    return step(x)\n"
+    (tmp_path / "gradgram_loop.py").write_text(loop)
+
+    def run(source):
+        (tmp_path / "gradgram_step.py").write_text(source)
+        script = "from gradgram_loop import loop; print(loop(10), len(loop.stats.cache_hits))"
+        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
+
+    assert [run(step), run(step), run(step.replace(*change))] == [["11", "0"], ["11", "1"], ["12", "0"]]

@@ -51,7 +51,9 @@ def table(
 
     options = given(options)
     smoothing = take(Counting, options)
-    counting = Counting(order, **{"smoothing": "add-k" if "k" in smoothing else Counting.smoothing} | smoothing)
+    if "k" in smoothing:
+        smoothing.setdefault("smoothing", "add-k")
+    counting = Counting(order, **smoothing)
     with Workspace(Resources(**take(Resources, options))) as work:
         corpus = as_corpus(files, options, work)
         listed = [corpus.tokenizer.clean(word.strip() or word) for word in _LISTED.findall(words or "")]

@@ -37,7 +37,7 @@ class Stretch:
     slices: list[tuple[Stored, int, int]]
     order: int
     start: int  # the id of <s>
-    stream: bool
+    context_only: int  # how many of the text's first tokens are not predicted
 
     def windows(self, share: float = 1.0) -> Ids:
         """Its windows, or a random share of them."""
@@ -47,7 +47,7 @@ class Stretch:
             positions = positions[ids[positions] != self.start]
         else:
             positions = np.flatnonzero(ids != self.start)
-        first = self.order - 1 if self.stream else len(self.before)
+        first = max(self.context_only, len(self.before))
         return windows_at(ids, positions[positions.searchsorted(first) :], self.order, self.start)
 
 
@@ -70,8 +70,9 @@ def _slices(chunks: Iterable[Stored], size: int) -> Iterator[list[tuple[Stored, 
 def stretches(corpus: Corpus, order: int, size: int) -> list[Stretch]:
     """The corpus in runs of `size` ids."""
     found, before = [], np.empty(0, np.int32)
+    context_only = corpus.tokenizer.framing.context_only(order)
     for group in _slices(corpus.chunks, size):
-        found.append(Stretch(before, group, order, corpus.vocabulary.start, corpus.tokenizer.options.stream))
+        found.append(Stretch(before, group, order, corpus.vocabulary.start, context_only))
         tails = (chunk[max(low, high - order) : high] for chunk, low, high in group[-order:])
         before = np.concatenate([before, *tails])
         before = before[max(len(before) - (order - 1), 0) :]

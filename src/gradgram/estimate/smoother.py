@@ -75,7 +75,7 @@ class Smoother(ABC):
     def smooth(self, counts: Counts, thresholds: list[int]) -> Draft:
         corpus = counts.corpus
         about = self.about | {"prune": thresholds, "training_tokens": len(corpus)}
-        closed = not corpus.tokenizer.options.stream or counts.order < 3  # a stream opens with a bare context
+        closed = corpus.tokenizer.framing.context_only(counts.order) < 2  # a stream opens with a bare context
         table = Table.empty(corpus.tokenizer, corpus.vocabulary, counts.order, about=about, closed=closed)
         return build(counts, self, table, CountPruning.of(corpus, thresholds))
 

@@ -33,7 +33,7 @@ def commonest(corpus: Corpus, n: int) -> list[str]:
     """The `n` commonest words, between the markers if the text has them."""
     ranked = np.argsort(-corpus.counts, kind="stable")[: n + 1].tolist()
     words = [corpus.vocabulary[at] for at in ranked if corpus.counts[at] and at != corpus.vocabulary.stop][:n]
-    return words if corpus.tokenizer.options.stream else [START, *words, STOP]
+    return [*corpus.tokenizer.framing.opening, *words, *corpus.tokenizer.framing.closing]
 
 
 def _seen(corpus: Corpus, words: list[str], order: int, work: Workspace) -> Counter[tuple[int, ...]]:

@@ -65,7 +65,7 @@ def read(
 
     def changed(table: Table) -> Table:
         tokenizer = table.tokenizer.changed(**options) if options else table.tokenizer
-        if not tokenizer.options.stream and table.vocabulary.stop == table.vocabulary.padding:
+        if tokenizer.framing.closing and table.vocabulary.stop == table.vocabulary.padding:
             raise GradgramError(f"{path} is a model of a stream, and cannot end a line. Use `unit='stream'`.")
         return replace(table, tokenizer=tokenizer)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-from gradgram.counts.counts import Counts
+from gradgram.counts.counts import Counts, holds_ngram
 from gradgram.errors import GradgramError
 from gradgram.estimate.counted import smoothed
 from gradgram.estimate.descent.cells import Dense, Tied
@@ -54,7 +54,7 @@ class Experiment:
         """Without `valid`, a tenth of the text is held out."""
         order, origin = options.order, (text, valid, options.seed, names)
         training, held_out = text.split(options.seed, work) if valid is None else text.beside(valid, work)
-        if len(training) and _holds(held_out, order):
+        if len(training) and holds_ngram(held_out, order):
             return cls(training, held_out, order, work, *origin)
         if valid is not None:
             raise GradgramError(f"The held-out text holds no {order}-gram. Lower `order`, or give `valid` more text.")
@@ -122,10 +122,5 @@ class Experiment:
 
     def held_out_loss(self, smoothing: Smoothing, order: int) -> float | None:
         """None where the text is too short for this order."""
-        enough = self.held_out and _holds(self.training, order) and _holds(self.held_out, order)
+        enough = self.held_out and holds_ngram(self.training, order) and holds_ngram(self.held_out, order)
         return self.loss_of(self.counted(smoothing, order)) if enough else None
-
-
-def _holds(text: Corpus, order: int) -> bool:
-    """Whether a text has an n-gram to predict. A stream's first tokens are only context."""
-    return len(text) >= (order if text.tokenizer.options.stream else 1)

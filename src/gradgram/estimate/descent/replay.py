@@ -33,7 +33,7 @@ def windows(experiment: Experiment, contexts: Collection[Context]) -> Ids:
     reader, found = ContextReader(tokenizer, vocabulary), []
     for context in contexts:
         ids = reader.ids(context)
-        if tokenizer.options.stream and len(ids) < order - 1:
+        if len(ids) < tokenizer.framing.context_only(order):
             raise GradgramError(f"A row of this table has a context of {order - 1} tokens. Give that many.")
         found.append(windows_at(np.append(ids, np.int32(0)), np.array([len(ids)]), order, vocabulary.start)[0, :-1])
         if vocabulary.out_of_vocabulary in found[-1]:
