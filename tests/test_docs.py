@@ -50,6 +50,7 @@ def sample_files():
         "train.txt": sentences[:3000],
         "valid.txt": sentences[3000:3500],
         "test.txt": sentences[3500:],
+        "words.txt": sorted({*" ".join(sentences).split(), "zebra"}),
         "docs.jsonl": [json.dumps({"id": id, "text": text}) for id, text in enumerate(["", *sentences[-20:]])],
         "tokenizer.json": [json.dumps(byte_pairs(" ".join(sentences[:100]), 30))],
     }
