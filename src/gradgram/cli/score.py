@@ -41,27 +41,35 @@ def show_score(score: dict[str, Any]) -> None:
 @model_argument
 @files_argument
 @click.option("--each", is_flag=True, help="Print a JSON line for each line or record, in order.")
+@click.option("--output", "-o", metavar="OUT", help="Write --each to .jsonl, .json, .csv, .tsv, .parquet or a FOLDER/.")
 @click.option("--explain", is_flag=True, help="Print a row for each token.")
 @json_option
 @opens_model
 @takes(Resources)
-def score(model: Path, files: tuple[str, ...], each: bool, explain: bool, json: bool, **options: Any) -> None:
+def score(
+    model: Path, files: tuple[str, ...], each: bool, output: str | None, explain: bool, json: bool, **options: Any
+) -> None:
     """Measure a model's loss and perplexity on some text."""
-    resources, paths = take(Resources, options), list(map(Path, files))
+    from gradgram.text.outputs import inputs_for
+
+    resources = take(Resources, options)
+    if output and not each:
+        raise GradgramError("-o writes the rows of --each. Add --each, or redirect the output with >.")
     if each and explain:
         raise GradgramError("--each and --explain print different rows. Choose one.")
     if resources["scheduler"] and not each:
         raise GradgramError("Only `score --each` runs on a cluster. Add --each, or drop --scheduler.")
     loaded = gg.load(model, **given(resources | options | {"scheduler": None}))
     status.watch(bars=not sys.stdout.isatty() or not (each or explain))
+    paths: Any = inputs_for(output or "-", files, loaded.table.tokenizer.options, options["field"] is not None)
     if each:
-        sys.stdout.buffer.writelines(loaded.score_records(paths, **resources))
+        loaded.write_scores(paths, output or "-", **resources)
     elif explain:
         from gradgram.cli.explain import print_rows
 
-        print_rows(loaded.explain_columns(paths), json)
+        print_rows(loaded.explain_columns(paths), json, Resources(**resources))
     else:
-        result = loaded.score(paths, threads=resources["threads"])
+        result = loaded.score(paths, threads=resources["threads"], memory=resources["memory"])
         if not result.tokens:
             raise GradgramError(f"There is no text to score in {', '.join(files[:3])}. Give some that has words.")
         (show.as_json if json else show_score)(result.as_dict())

@@ -48,8 +48,8 @@ class Filtered(NamedTuple):
 
 
 def _phrase_length(tokenizer: Tokenizer) -> int:
-    """About three words, in tokens. Any long text repeats shorter runs, whatever the model's order."""
-    return {"word": 3, "space": 3, "char": 20}.get(tokenizer.options.tokens, 6)
+    """About four words, in tokens. Any long text repeats shorter runs, whatever the model's order."""
+    return {"word": 4, "space": 4, "char": 15}.get(tokenizer.options.tokens, 6)
 
 
 @dataclass(frozen=True)

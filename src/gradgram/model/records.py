@@ -65,7 +65,7 @@ def for_workers(scorer: Scorer, work: Workspace) -> Any:
 def _figures(scorer: Scorer, block: Block) -> dict[str, Array]:
     """The scores of each document. Bits per byte come only from a model that can have them."""
     scores = scorer.documents(block)
-    return {name: getattr(scores, name) for name in _FIELDS if name != "bits_per_byte" or len(scorer.widths)}
+    return {name: getattr(scores, name) for name in _FIELDS if name != "bits_per_byte" or scorer.tokenizer.counts_bytes}
 
 
 def _free_names(names: Iterable[str]) -> list[str]:
@@ -194,11 +194,9 @@ def _parts(scorer: Scorer, names: inputs.Chosen, work: Workspace, apart: bool = 
 
 def _chunks(scorer: Scorer, given: Any, written_as: Format, work: Workspace) -> Iterator[Chunk]:
     paths, texts = sources.paths_or_texts(given)
-    if getattr(given, "__name__", "") in ("from_files", "from_texts"):
-        return work.map(partial(_scored, for_workers(scorer, work), written_as), texts, "Scoring")
     scored = partial(_scored, for_workers(scorer, work), written_as)
     if not paths:
-        return work.map(scored, sources.from_texts(texts), "Scoring")
+        return work.map(scored, scorer.tokenizer.blocks_of(texts), "Scoring")
     parts = _parts(scorer, inputs.choose(paths, scorer.tokenizer.options), work)
     return chain.from_iterable(parts.run(repeat(partial(each_block, scored)), "Scoring"))
 

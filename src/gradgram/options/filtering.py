@@ -12,8 +12,8 @@ class Filtering:
 
     keep: float | None = option(None, "Keep this share of the documents: the best ones.", "0.33")
     max_perplexity: float | None = option(None, "Keep every document at or under this perplexity.", "X")
-    max_unknown: float = option(0.3, "A document with a larger share of unknown tokens is suspect.", "SHARE")
-    max_repeated: float = option(0.4, "A document that repeats a larger share of itself is suspect.", "SHARE")
+    max_unknown: float = option(0.25, "A document with a larger share of unknown tokens is suspect.", "SHARE")
+    max_repeated: float = option(0.3, "A document that repeats a larger share of itself is suspect.", "SHARE")
 
     def __post_init__(self) -> None:
         if (self.keep is None) == (self.max_perplexity is None):

@@ -91,7 +91,6 @@ class Block:
     """Each list that a block gives has an item for each document."""
 
     size: int  # about how many characters it holds
-    text = ""
 
     @property
     def frame(self) -> Frame:
@@ -133,7 +132,7 @@ class Prose(Block):
     origin: Origin = Origin("The text")  # noqa: RUF009
 
     @cached_property
-    def text(self) -> str:  # type: ignore[override]
+    def text(self) -> str:
         return with_line_feeds(self.original)
 
     @property

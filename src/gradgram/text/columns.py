@@ -43,7 +43,7 @@ def _constant(text: bytes) -> Spans:
 
 
 def chosen(column: Spans, rows: Int32s | Int64s) -> Spans:
-    return Spans(column.data, column.starts[rows], column.ends[rows])
+    return Spans(column.data, column.starts.take(rows), column.ends.take(rows))
 
 
 @kernel

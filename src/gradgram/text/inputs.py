@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import stat
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -154,7 +154,10 @@ def _skips(skipped: dict[str, list[str]]) -> str:
 class Chosen(list[str]):
     """The names of the files to read. To choose among them again changes nothing, and says nothing."""
 
-    pipe_of_records: str | None = None  # the one file that can have the field that was asked for
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        super().__init__(names)
+        self.kinds: dict[str, Kind] = {}  # of the files that had to be opened to be chosen
+        self.pipe_of_records: str | None = None  # the one file that can have the field that was asked for
 
 
 def choose(
@@ -176,7 +179,7 @@ def choose(
     groups, others = list(_found(files)), _files_among(held_out)
     _guard(outputs, {file.identity: file.name for _, found in groups for file in found if file.identity} | others)
     written = {_identity(1), _identity(2), _identity(left_out) if left_out else None} - {None}
-    chosen, seen, read, skipped = Chosen(), set[Identity | str](), Counter[Kind](), defaultdict[str, list[str]](list)
+    chosen, seen, skipped = Chosen(), set[Identity | str](), defaultdict[str, list[str]](list)
     for given, found in groups:
         named = found[0].name == given
         if named and left_out:
@@ -186,23 +189,23 @@ def choose(
             reasons |= {name: _HELD_OUT for name, identity in found if identity in others}
         elif len(groups) > 1 and found[0].identity in others:
             note(f"{given} is both read and held out, so the held-out figures will be too good.")
-        kinds: dict[str, Kind] = {}
         if not named:
             passed_over, kinds = _passed_over([file for file in found if file.name not in reasons], options)
             reasons |= passed_over
+            chosen.kinds |= kinds
         for name, identity in found:
             if name in reasons or (identity or name) in seen:
                 skipped[reasons.get(name, "read already")].append(name)
             else:
                 seen.add(identity or name)
                 chosen.append(name)
-                read.update([kinds[name]] if kinds else [])
     if skipped and not chosen:
         raise GradgramError(f"There is nothing to read: it skips {_skips(skipped)}. Give other files.")
     if needs_field:
         chosen.pipe_of_records = _pipe_of_records([*chosen, *others.values()], options)
-    if read or skipped:
-        as_what = f" as {' and '.join(kind.value for kind in read)}" if read.total() == len(chosen) else ""
+    if chosen.kinds or skipped:
+        read = dict.fromkeys(map(chosen.kinds.get, chosen))
+        as_what = "" if None in read else f" as {' and '.join(kind.value for kind in read if kind)}"
         note(f"Reading {_some(chosen)}{as_what}." + (f" Skipping {_skips(skipped)}." if skipped else ""))
     return chosen
 
@@ -211,7 +214,7 @@ def to_learn_from(
     files: Files, options: Reading, held_out: Iterable[object] = (), outputs: Iterable[PathLike | None] = ()
 ) -> Chosen:
     """`choose`, for the text that a model is made from, whose `options` are the user's own and can name files."""
-    named = [options.tokens if options.subwords else None, getattr(options, "vocab", None)]
+    named = [options.tokens if options.subwords else None, options.vocab]
     used = [path for path in named if isinstance(path, str | os.PathLike) and _identity(path)]
     return choose(
         files, options, held_out=[*held_out, *used], outputs=outputs, needs_field=options.field != Reading.field

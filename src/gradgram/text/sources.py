@@ -4,12 +4,15 @@ import codecs
 import io
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 from gradgram.errors import GradgramError
 from gradgram.options.reading import Reading
@@ -80,7 +83,7 @@ class Reader:
     def _read(self, extent: Extent) -> Iterator[Block]:
         path, field, size, longest = extent.path, self.options.field, self.size or BLOCK, min(self.longest, MAX_LINE)
         with reading(extent.location) as file:
-            opening = b"" if extent.kind else file.read(OPENING)
+            opening = b"" if extent.start else file.read(min(OPENING, extent.stop or OPENING))
             kind = extent.kind or kind_of(path, opening, self.options)
             if kind in CURES:
                 raise refusal(path, kind)
@@ -100,7 +103,7 @@ class Reader:
             elif kind is Kind.PARQUET:
                 yield from self._parquet(extent, opening, file)
             else:
-                yield from id_files.read(chunks, path, getattr(self.options, "vocab_size", 0))
+                yield from id_files.read(chunks, path, self.options.vocab_size or 0)
 
     def _prose(self, extent: Extent, texts: Iterator[tuple[Origin, str]]) -> Iterator[Prose]:
         """The end of a file ends its last line or sentence, so that the next file's text can follow it."""
@@ -158,46 +161,53 @@ def _chunks(extent: Extent, opening: bytes, file: IO[bytes], size: int) -> Itera
     """An extent's bytes, `size` at a time. `opening` has been read already."""
     if extent.start:
         file.seek(extent.start)
-    left = (extent.stop or 1 << 62) - extent.start - len(opening)
-    if len(opening) == OPENING < size:
-        opening += file.read(size - OPENING)
+    left = (extent.stop or sys.maxsize) - extent.start
+    goes_on = extent.start > 0 or len(opening) == OPENING  # a terminal would wait for a second end of input
+    if goes_on and len(opening) < size:
+        opening += file.read(min(size, left) - len(opening))
     for low in range(0, len(opening), size):
         yield opening[low : low + size]
-    while (extent.kind or len(opening) >= OPENING) and (data := file.read(min(size, left))):
+    left -= len(opening)
+    while goes_on and (data := file.read(min(size, left))):
         left -= len(data)
         yield data
+
+
+def _line_feeds(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # ten times as fast as bytes.count
+
+
+def _not_text(origin: Origin, before: str, cause: str) -> GradgramError:
+    place = origin.after(before.count("\n"))
+    return GradgramError(
+        f"{place}: {cause}. Mend the line or, if the whole file is in another encoding, name that, "
+        "as in `encoding='cp1252'` or utf-16."
+    )
 
 
 def _decoded(chunks: Iterator[bytes], origin: Origin, encoding: str) -> Iterator[tuple[Origin, str]]:
     """At least one text, each with the place where it starts. A byte-order mark is dropped."""
     decoder, opens_file = codecs.getincrementaldecoder(encoding)(), not origin.start
-    data = next(chunks, b"")
+    data, is_utf8 = next(chunks, b""), codecs.lookup(encoding).name == "utf-8"
     for following in chain(chunks, [b""]):
         try:
             text = decoder.decode(data, final=not following)
         except UnicodeError as error:
             good = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            text = good.decode(encoding, "replace") + "\0"
+            raise _not_text(origin, good.decode(encoding, "replace"), f"this is not {encoding} text") from None
         if "\0" in text:
-            place = origin.after(text.count("\n", 0, text.index("\0")))
-            raise GradgramError(
-                f"{place}: this is not {encoding} text. Mend the line or, if the whole file is in another encoding, "
-                "name that, as in `encoding='cp1252'` or utf-16."
-            )
+            raise _not_text(origin, text.partition("\0")[0], f"it has a NUL, so it is not {encoding} text")
         if opens_file and text:
             text, opens_file = text.removeprefix("\ufeff"), False
         yield origin, text
-        if data := following:
-            origin = origin.after(text.count("\n"))
+        if following:
+            origin = origin.after(_line_feeds(data) if is_utf8 else text.count("\n"))
+        data = following
 
 
 def whole_files(names: Chosen) -> list[Extent]:
-    pipe = names.pipe_of_records
-    return [Extent(name, last=at == len(names) - 1, needs_records=name == pipe) for at, name in enumerate(names)]
-
-
-def expand(files: Files) -> Chosen:
-    return inputs.choose(files, Reading())
+    last, kinds, pipe = len(names) - 1, names.kinds, names.pipe_of_records
+    return [Extent(name, 0, None, kinds.get(name), index == last, name == pipe) for index, name in enumerate(names)]
 
 
 def from_files(
