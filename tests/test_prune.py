@@ -101,7 +101,7 @@ def test_no_small_change_brings_the_pruned_model_nearer_to_the_full_one():
                 level.probability /= total[level.prefix]
                 room = 1 - np.bincount(level.prefix, below.probability[level.suffix], len(left))
                 below.backoff = np.divide(left / total, room, out=np.ones(len(left)), where=left > 0)
-            moved = trie.from_trie(shrink.Shrinking.of(levels, 0).trie(), pruned.table, work).finished(work)
+            moved = trie.from_trie(shrink.Shrinking(levels, 0).trie(), pruned.table, work).finished(work)
             assert_sums_to_one(gg.Model(moved))
             assert divergence(full, gg.Model(moved), shares) > least
 

@@ -71,7 +71,7 @@ def _require_memory(table: Table, budget: Budget, work: Workspace) -> None:
 def _pruned(table: Table, budget: Budget, finish: _Finish, work: Workspace) -> Shrinking:
     trie = table.layout.levels(work) if isinstance(table.layout, Compact) else to_trie(table, work)
     stop = table.vocabulary.stop if table.tokenizer.framing.closing else -1
-    model = Shrinking.of(weighed(trie, work), stop)
+    model = Shrinking(weighed(trie, work), stop)
     del trie  # its logs are not needed again
     if budget.size is not None:
         return fitted(model, bytes_in(budget.size), finish.file_size, work)
@@ -117,7 +117,9 @@ def prune(
         text = None if valid is None else read_like(table.tokenizer, valid, work)
         about = {name: value for name, value in table.about.items() if name not in _STALE}
         about["unpruned"] = {"ngrams": list(table.ngrams), **_scored(table, text, work)}
-        finish = _Finish(replace(table, about=about), FULL_BITS if arpa else saving.bits or bits_of(table), text, output, work)
+        finish = _Finish(
+            replace(table, about=about), FULL_BITS if arpa else saving.bits or bits_of(table), text, output, work
+        )
         table = finish.table(_pruned(table, budget, finish, work))
         if output is not None:
             files.write(table, output, work)

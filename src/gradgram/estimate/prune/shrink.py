@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from gradgram.runtime.workspace import Workspace
 from gradgram.table.trie import TrieLevel
 
 _TASK = 1 << 14  # n-grams that one task takes, so that its arrays stay in cache
-_MOST_CUT = 4  # a round divides the size by at most this
+_FIRST_CUT = 4  # the first round divides the size by at most this
 _TINY = 1e-150
 # In a full row, any one n-gram could go at no loss, since the back-off weight would take its place. They cannot all.
 # So each row is judged as if it also left this much to other tokens, with a back-off weight of 1.
@@ -33,19 +32,17 @@ def entropy_saved(listed: Float64s, unlisted: Float64s, shorter: Float64s, room:
     listed, unlisted, shorter, room = (np.maximum(array, _TINY) for array in (listed, unlisted, shorter, room))
     backoff = (listed + unlisted) / (shorter + room)  # times the context's frequency
     saved = listed * np.log(listed / (backoff * shorter)) + unlisted * np.log(unlisted / (backoff * room))
-    return np.maximum(saved, _TINY)
+    return np.maximum(saved, 0)
 
 
 def tasks(length: int) -> list[slice]:
     return [slice(low, low + _TASK) for low in range(0, length, _TASK)]
 
 
-def _worth(below: UsedLevel, level: UsedLevel, frequency: Float64s, seen: Float64s, rare: float, part: slice) -> Array:
-    """What some n-grams save. The model is least sure of the rarest, so their surprise counts for less."""
-    context, often = level.prefix[part], np.maximum(frequency[part], _TINY)
+def _worth(below: UsedLevel, level: UsedLevel, frequency: Float64s, seen: Float64s, part: slice) -> Float64s:
+    context = level.prefix[part]
     unlisted, room = below.backed_off[context] + _SPARE_ROOM * seen[context], below.room[context] + _SPARE_ROOM
-    each_use = entropy_saved(often, unlisted, below.probability[level.suffix[part]], room) / often
-    return np.asarray(often * np.exp(np.log(each_use) * often / (often + rare)), np.float32)
+    return entropy_saved(frequency[part], unlisted, below.probability[level.suffix[part]], room)
 
 
 @kernel
@@ -54,7 +51,7 @@ def _pass_on(worth: Float32s, needs: Int32s, below: Float32s) -> None:
         below[np.uint64(needs[at])] = max(below[np.uint64(needs[at])], worth[at])
 
 
-def _worths(levels: list[UsedLevel], rare: float, work: Workspace) -> list[Float32s]:
+def _worths(levels: list[UsedLevel], work: Workspace) -> list[Float32s]:
     """For each n-gram, the most that it saves or that one which needs it, as prefix or suffix, does."""
     worths = [np.zeros(len(level.word), np.float32) for level in levels]
     frequency = levels[-1].used
@@ -62,9 +59,9 @@ def _worths(levels: list[UsedLevel], rare: float, work: Workspace) -> list[Float
         below, level, worth = levels[depth - 1], levels[depth], worths[depth]
         seen = sums(level.prefix, frequency, len(below.word)) + below.backed_off
         parts = tasks(len(worth))
-        own = work.local_map(partial(_worth, below, level, frequency, seen, rare), parts)
+        own = work.local_map(partial(_worth, below, level, frequency, seen), parts)
         for part, values in zip(parts, own, strict=True):
-            np.maximum(worth[part], values, out=worth[part])
+            worth[part] = np.maximum(worth[part], values)
         _pass_on(worth, level.prefix, worths[depth - 1])
         _pass_on(worth, level.suffix, worths[depth - 1])
         frequency = sums(level.suffix, frequency, len(below.word)) + below.used
@@ -104,17 +101,19 @@ def _without(levels: list[UsedLevel], kept: list[Mask]) -> list[UsedLevel]:
     return smaller
 
 
+def _rounds(start: int, end: int) -> list[int]:
+    """The size after each round. Halving does well, but the first round is the slowest, so it goes further."""
+    first = max(start // _FIRST_CUT, min(math.isqrt(start * end), 2 * end))
+    sizes = np.geomspace(first, end, math.ceil(math.log2(first / end)) + 1).round().astype(int)
+    return list(dict.fromkeys(sizes.tolist()))
+
+
 @dataclass(frozen=True)
 class Shrinking:
     """A model on its way down. Its size is its number of n-grams, as `Table.ngrams` counts them."""
 
     levels: list[UsedLevel]
     stop: int  # the token that ends a sequence, or -1 in a stream
-    rare: float  # about the frequency that the full model gives to an n-gram that was seen once
-
-    @classmethod
-    def of(cls, levels: list[UsedLevel], stop: int) -> Self:
-        return cls(levels, stop, 0.5 / sum(len(level.word) for level in levels))
 
     @property
     def size(self) -> int:
@@ -127,13 +126,10 @@ class Shrinking:
         if not len(self.levels[0].used):
             find_frequencies(self.levels, self.stop, work)
         levels, unigrams = self.levels, len(self.levels[0].word)
-        rounds = max(2, math.ceil(math.log(self.size / size, _MOST_CUT)))
-        sizes = np.geomspace(self.size, size, rounds + 1).round().astype(int).tolist()
-        for before, after in track(pairwise(sizes), "Pruning", rounds):
-            if after < before:
-                kept = _best(_worths(levels, self.rare, work)[1:], after + 1 - unigrams)
-                levels = _without(levels, [np.ones(unigrams, bool), *kept])
-                refit(levels, work)
+        for count in track(rounds := _rounds(self.size, size), "Pruning", len(rounds)):
+            kept = _best(_worths(levels, work)[1:], count + 1 - unigrams)
+            levels = _without(levels, [np.ones(unigrams, bool), *kept])
+            refit(levels, work)
         return replace(self, levels=levels)
 
     def trie(self) -> list[TrieLevel]:
