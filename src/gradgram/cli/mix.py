@@ -19,6 +19,7 @@ from gradgram.cli.parameters import (
     takes,
     valid_option,
 )
+from gradgram.options.reading import Reading
 from gradgram.options.resources import Resources
 
 
@@ -46,6 +47,7 @@ def _show_losses(names: tuple[Path, ...], weights: list[float], losses: dict[str
 @file_option("--tune", help="Text to fit the weights on.")
 @valid_option
 @json_option
+@takes(Reading, "vocab")
 @opens_model
 @takes(Resources, "threads", "memory", "work_dir")
 def mix(models: tuple[Path, ...], output: Path | None, json: bool, **options: Any) -> None:

@@ -9,6 +9,7 @@ import gradgram as gg
 from gradgram.cli import show, status
 from gradgram.cli.parameters import given, json_option, model_argument, opens_model, output_option, takes, valid_option
 from gradgram.options.pruning import Budget
+from gradgram.options.reading import Reading
 from gradgram.options.resources import Resources
 from gradgram.options.saving import Saving
 
@@ -31,6 +32,7 @@ def _row(name: str, facts: dict[str, Any]) -> list[str]:
 @takes(Saving)
 @valid_option
 @json_option
+@takes(Reading, "vocab")
 @opens_model
 @takes(Resources, "threads", "memory", "work_dir")
 def prune(model: Path, output: Path | None, json: bool, **options: Any) -> None:

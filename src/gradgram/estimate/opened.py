@@ -11,8 +11,8 @@ from gradgram.table.table import Table
 
 
 def opened(model: Model | PathLike, reading: dict[str, Any], resources: dict[str, Any]) -> Table:
-    """It reads text as `reading` says, and otherwise by its own rules. A file is checked whole."""
-    reading = {name: value for name, value in reading.items() if value is not None}
+    """It reads text as `reading` says, `vocab` aside, and otherwise by its own rules. A file is checked whole."""
+    reading = {name: value for name, value in reading.items() if value is not None and name != "vocab"}
     require(isinstance(model, Model | str | os.PathLike), "models", model, "models, or the names of their files")
     if not isinstance(model, Model):
         return load(model, verify=True, **reading, **resources).table

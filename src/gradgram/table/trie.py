@@ -65,7 +65,7 @@ def _search(words: Ids, lows: Int32s, highs: Int32s, wanted: Ids, found: Int32s)
     for turn in range(len(wanted)):
         ahead = min(turn + _AHEAD, len(wanted) - 1)
         prefetch(words, lows[ahead] + (highs[ahead] - lows[ahead]) // 2)
-        low, left = np.int64(lows[turn]), np.int64(highs[turn] - lows[turn])
+        low, left = lows[turn] + 0, highs[turn] - lows[turn]
         while left > 1:  # a binary search, with no branch to guess
             half = left // 2
             low, left = choose(words[np.uint64(low + half)] <= wanted[turn], low + half, low), left - half

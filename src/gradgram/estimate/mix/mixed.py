@@ -9,6 +9,7 @@ import numpy as np
 from gradgram.counts.windows import Stretch, stretches
 from gradgram.errors import GradgramError
 from gradgram.estimate.mix.merge import Merge, Part, tree_of
+from gradgram.estimate.mix.relist import with_vocab
 from gradgram.estimate.mix.weights import fitted_weights, given_weights
 from gradgram.estimate.opened import opened
 from gradgram.estimate.smoother import build, last_use
@@ -19,26 +20,42 @@ from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
 from gradgram.runtime.arrays import Float64s
 from gradgram.runtime.files import PathLike
+from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.table import Draft, Table
+from gradgram.text import inputs
 from gradgram.text.corpus import Corpus, Source, read_like
-from gradgram.text.vocabulary import Vocabulary
+from gradgram.text.lexicon import words_of
+from gradgram.text.tokenizer import Tokenizer
 
 _STRETCH = 1 << 16  # tokens that one task scores
 _MOST_TUNED = 1_000_000  # tokens; a longer text is sampled
 
 
+def _reading_alike(tables: list[Table]) -> list[Table]:
+    """The tables, which must read text alike. If only the versions of their rules differ, they all take the newest."""
+    newest = max((table.tokenizer for table in tables), key=lambda tokenizer: tokenizer.rules)
+    alike = []
+    for number, table in enumerate(tables, 1):
+        if (tokenizer := table.tokenizer).rules < newest.rules:
+            definition = tokenizer.subwords.definition if tokenizer.subwords else None
+            tokenizer = Tokenizer(tokenizer.options, definition, newest.rules)
+        alike.append(replace(table, tokenizer=tokenizer))
+        if not tokenizer.splits_like(alike[0].tokenizer):
+            raise GradgramError(
+                f"Models 1 and {number} read text by different rules. "
+                "Build them with the same `tokens`, `unit` and `lowercase`, or give those options here."
+            )
+    if not all(table.tokenizer.splits_like(newest) for table in tables):
+        note("Some of the models are from an older gradgram. The mix splits text into tokens as the newer ones do.")
+    return alike
+
+
 class _Mixture:
     def __init__(self, tables: list[Table], work: Workspace) -> None:
-        for number, table in enumerate(tables, 1):
-            if not table.tokenizer.splits_like(tables[0].tokenizer):
-                raise GradgramError(
-                    f"Models 1 and {number} read text by different rules. "
-                    "Build them with the same `tokens`, `unit` and `lowercase`, or give those options here."
-                )
         closed = all(table.tokenizer.options.closed_vocab for table in tables)
-        self.tokenizer = tables[0].tokenizer.changed(min_count=1, max_vocab=None, closed_vocab=closed)
-        self.vocabulary = Vocabulary.of([token for table in tables for token in table.vocabulary])
+        self.tokenizer = tables[0].tokenizer.unlimited(closed_vocab=closed)
+        self.vocabulary = self.tokenizer.vocabulary(token for table in tables for token in table.vocabulary)
         self.parts = [Part(table, self.vocabulary) for table in tables]
         self.order, self.work = max(table.order for table in tables), work
 
@@ -86,7 +103,9 @@ def mix(
     tune: Source | None = None,
     valid: Source | None = None,
     output: PathLike | None = None,
+    vocab: PathLike | Iterable[str] | None = None,
     tokens: PathLike | None = None,
+    vocab_size: int | None = None,
     unit: Unit | None = None,
     lowercase: bool | None = None,
     field: str | None = None,
@@ -98,8 +117,8 @@ def mix(
     """Interpolate models, or model files, that read text alike. Their vocabularies and orders may differ.
 
     The weights are given, or fitted on `tune`, or equal. `info()["about"]` of the result holds the `weights`, and the
-    `losses` on `tune` and `valid` of each model, of the exact mixture and of the merged table. The text options are
-    those of `load`.
+    `losses` on `tune` and `valid` of each model, of the exact mixture and of the merged table. With `vocab`, each model
+    is first moved to those words. The text options are those of `load`.
     """
     models = [models] if isinstance(models, str) else list(models)
     if len(models) < 2:
@@ -109,9 +128,11 @@ def mix(
     shares, resources = given_weights(weights, len(models)), given(Resources)
     if output is not None:  # a bad name is refused before the work, not after it
         files.is_arpa(output)
-    tables = [opened(model, given(Reading), resources) for model in models]
+    inputs.protect([output], tune, valid, vocab)
+    words = None if vocab is None else words_of(vocab, encoding or Reading.encoding)
+    tables = _reading_alike([opened(model, given(Reading), resources) for model in models])
     with Workspace(Resources(**resources)) as work:
-        mixture = _Mixture(tables, work)
+        mixture = _Mixture([with_vocab(table, words, work) for table in tables], work)
         texts = {name: mixture.read(text) for name, text in (("tune", tune), ("valid", valid)) if text is not None}
         if tune is not None:
             pieces = mixture.probabilities(texts["tune"], _MOST_TUNED / len(texts["tune"]))

@@ -1,11 +1,13 @@
 """`prune`: from a model and a budget to a smaller model."""
 
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gradgram.errors import GradgramError
+from gradgram.estimate.mix.relist import with_vocab
 from gradgram.estimate.opened import opened
 from gradgram.estimate.prune.frequencies import weighed
 from gradgram.estimate.prune.shrink import Shrinking
@@ -25,7 +27,9 @@ from gradgram.runtime.workspace import RUNTIME_BYTES, Workspace, show_size
 from gradgram.table.compact.layout import Compact, bits_of, compact_table
 from gradgram.table.table import Table
 from gradgram.table.trie import from_trie, to_trie
+from gradgram.text import inputs
 from gradgram.text.corpus import Corpus, Source, read_like
+from gradgram.text.lexicon import words_of
 
 _BYTES_GIVEN, _BYTES_KEPT = 80, 90  # of memory at the peak, for each n-gram of the model and of the result
 _STALE = ("valid", "losses")  # facts about a model that no longer hold once it is pruned
@@ -88,7 +92,9 @@ def prune(
     valid: Source | None = None,
     output: PathLike | None = None,
     bits: int | None = None,
+    vocab: PathLike | Iterable[str] | None = None,
     tokens: PathLike | None = None,
+    vocab_size: int | None = None,
     unit: Unit | None = None,
     lowercase: bool | None = None,
     field: str | None = None,
@@ -102,24 +108,26 @@ def prune(
     `ngrams` counts all orders together. `size`, such as "50M", is that of the `output` file, or else of a `.gg` file;
     with `bits`, that is a compact one. `threshold` keeps as many n-grams as SRILM's `-prune` would.
     `info()["about"]` of the result has the score on `valid`, and under `unpruned` the model's own n-grams and score.
-    The text options are those of `load`.
+    With `vocab`, the model is first moved to those words. The text options are those of `load`.
     """
     budget, saving, resources = Budget(ngrams, size, threshold), Saving(bits), given(Resources)
     arpa = output is not None and files.is_arpa(output, bits)  # a bad name is refused before the work, not after it
+    inputs.protect([output], valid, vocab)
+    words = None if vocab is None else words_of(vocab, encoding or Reading.encoding)
     table = opened(model, given(Reading), resources)
-    if ngrams is not None and ngrams < len(table.vocabulary):
-        raise GradgramError(
-            f"No model has {ngrams:,} n-grams and keeps the vocabulary. "
-            f"Give `ngrams` of {len(table.vocabulary)} or more, or a shorter `vocab`."
-        )
+    bits = FULL_BITS if arpa else saving.bits or bits_of(table)
     with Workspace(Resources(**resources)) as work:
+        table = with_vocab(table, words, work)
+        if ngrams is not None and ngrams < len(table.vocabulary):
+            raise GradgramError(
+                f"No model has {ngrams:,} n-grams and keeps the vocabulary. "
+                f"Give `ngrams` of {len(table.vocabulary)} or more, or a shorter `vocab`."
+            )
         _require_memory(table, budget, work)
         text = None if valid is None else read_like(table.tokenizer, valid, work)
         about = {name: value for name, value in table.about.items() if name not in _STALE}
         about["unpruned"] = {"ngrams": list(table.ngrams), **_scored(table, text, work)}
-        finish = _Finish(
-            replace(table, about=about), FULL_BITS if arpa else saving.bits or bits_of(table), text, output, work
-        )
+        finish = _Finish(replace(table, about=about), bits, text, output, work)
         table = finish.table(_pruned(table, budget, finish, work))
         if output is not None:
             files.write(table, output, work)
