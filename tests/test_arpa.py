@@ -4,12 +4,16 @@ import gzip
 import math
 import random
 import re
+import unicodedata
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gradgram as gg
 from gradgram.formats import arpa_reader
-from judges import arrays, prose, tokenise
+from judges import arrays, prose, spelled
+from lmplz import lmplz
 
 ARPA = """\\data\\
 ngram 1=6
@@ -55,6 +59,9 @@ UNTIDY = {
 ODD = {
     "plain": ARPA,
     "capital unk": UNTIDY["capital unk"],
+    "both spellings of unk": ARPA.replace("bus </s>", "bus <UNK>"),
+    "both as unigrams": ARPA.replace("1=6", "1=7").replace("-0.8\t7", "-2.5\t<UNK>\t-0.5\n-0.8\t7"),
+    "a second </s>": ARPA.replace("1=6", "1=7").replace("-0.7\t", "-0.1\t</s>\t-0.3\n-0.7\t"),
     "no unk": ARPA.replace("-1.5\t<unk>\t0\n", "").replace("1=6", "1=5"),
     "-99": ARPA.replace("-0.9\t", "-99\t"),
     "-inf": ARPA.replace("-0.9\t", "-inf\t"),
@@ -166,10 +173,11 @@ def test_kenlm_loads_an_export_and_agrees_on_each_token(name, peer, write, tmp_p
     model = gg.count(write(TRAINING), output=tmp_path / "m.arpa", **MODELS[name])
     judge, lines = peer("kenlm").Model(str(tmp_path / "m.arpa")), MODELS[name].get("unit") != "stream"
     for text in HELD_OUT.splitlines() if lines else [HELD_OUT]:
-        tokens = tokenise(text.lower() if "lowercase" in MODELS[name] else text, MODELS[name].get("tokens", "word"))
+        options = {key: MODELS[name][key] for key in ("tokens", "lowercase") if key in MODELS[name]}
+        tokens = spelled(gg.Corpus.from_texts([text], unit="stream", **options))
         skipped = 0 if lines else model.order - 1
-        spelled = " ".join(f"<U+{ord(token):04X}>" if token.isspace() else token for token in tokens)
-        theirs = [log for log, _, _ in judge.full_scores(spelled, bos=lines, eos=lines)][skipped:]
+        written = " ".join(f"<U+{ord(token):04X}>" if token.isspace() else token for token in tokens)
+        theirs = [log for log, _, _ in judge.full_scores(written, bos=lines, eos=lines)][skipped:]
         assert log10s(model, text) == pytest.approx([log if log > -90 else -math.inf for log in theirs], abs=1e-4)
 
 
@@ -183,11 +191,11 @@ def test_numbers_of_any_size_come_back_exactly(write, tmp_path):
     rng = random.Random(0)
     logs = [*(10 ** rng.uniform(-8, 6) for _ in range(3000)), *(2.0**power for power in range(-26, 20)), 0.99999994, 0]
     entries = "".join(f"{-log:.9e}\tw{number}\n" for number, log in enumerate(logs))
-    model = gg.load(write(f"\\data\\\nngram 1={len(logs)}\n\\1-grams:\n{entries}\\end\\\n", "m.arpa"))
+    model = gg.load(write(f"\\data\\\nngram 1={len(logs)}\n\\1-grams:\n{entries}\\end\\\n", "m.arpa"), unit="stream")
     model.save(tmp_path / "out.arpa")
     text = " ".join(f"w{number}" for number in range(len(logs)))
-    assert log10s(model, text)[:-1] == pytest.approx([-log for log in logs], rel=1e-7, abs=0)
-    assert log10s(gg.load(tmp_path / "out.arpa"), text)[:-1] == log10s(model, text)[:-1]
+    assert log10s(model, text) == pytest.approx([-log for log in logs], rel=1e-7, abs=0)
+    assert log10s(gg.load(tmp_path / "out.arpa"), text) == log10s(model, text)
 
 
 def test_an_export_is_strict(write, tmp_path):
@@ -198,8 +206,79 @@ def test_an_export_is_strict(write, tmp_path):
         heading, *entries = section.split("\n")
         assert heading == f"\\{order}-grams:" and head.split("\n")[order] == f"ngram {order}={len(entries)}"
         pattern = number + "\t" + " ".join([r"\S+"] * order) + ("\t" + number) * (order < 3)
-        assert all(re.fullmatch(pattern, entry) for entry in entries)
+        assert all(re.fullmatch(pattern, entry) for entry in entries if "\t</s>" not in entry)
     assert head.startswith("\\data\\\n") and end == "\\end\\\n" and len(sections) == 3
+
+
+AWKWARD = st.sampled_from("a\xa0\x85\u2028\u3000\ufeff\x1c\x7f\u0301é\u09dc\u037e\u212b’<>\\#")
+TOKEN = st.text(AWKWARD | st.characters(codec="utf-8", exclude_characters=" \t\n\v\f\r\0"), min_size=1, max_size=14)
+
+
+@given(st.lists(TOKEN, min_size=1, max_size=6), st.randoms(use_true_random=False))
+def test_tokens_of_any_characters_score_as_in_kenlm(peer, write, tokens, rng):
+    forms = [unicodedata.normalize(form, token) for token in tokens for form in ("NFC", "NFD", "NFKC")]
+    words = [word for word in dict.fromkeys([*tokens, *forms]) if " " not in word and word not in ("<s>", "</s>")]
+    known = words[:1] + rng.sample(words[1:], len(words) // 2)
+    pairs = dict.fromkeys(f"{rng.choice(['<s>', *known])} {rng.choice([*known, '</s>'])}" for _ in range(6))
+    listed = ["<unk>", "<s>", "</s>", *known]
+    unigrams = "".join(f"{-rng.uniform(1, 3):.4f}\t{word}\t{-rng.random():.4f}\n" for word in listed)
+    bigrams = "".join(f"{-rng.random():.4f}\t{pair}\n" for pair in pairs)
+    head = f"\\data\\\nngram 1={len(listed)}\nngram 2={len(pairs)}\n"
+    path = write(f"{head}\n\\1-grams:\n{unigrams}\n\\2-grams:\n{bigrams}\n\\end\\\n", "m.arpa")
+    judge, model = peer("kenlm").Model(str(path)), gg.load(path)
+    lines = [" " + " ".join(rng.choices(words, k=5)) for _ in range(3)]  # a first U+FEFF is a byte-order mark
+    assert_kenlm_agrees(judge, model, lines)
+    text = write("\n".join(lines))
+    expected = [-judge.score(line) * math.log(10) for line in lines]
+    for scores in (map(model.score, lines), model.score_each(lines), model.score_each(text)):
+        assert [score.surprise for score in scores] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("line", ["\u09ac\u09be\u09dc\u09bf \u09af\u09be\u09df", "10\xa0km"])
+def test_the_words_of_a_model_from_lmplz_are_known(line, program, peer, write, tmp_path):
+    model = gg.load(path := lmplz(program, line + "\n", 2, tmp_path))
+    assert model.score(line).unknown == 0
+    assert_kenlm_agrees(peer("kenlm").Model(str(path)), model, [line])
+
+
+@pytest.mark.parametrize("tokens", ["word", "space"])
+def test_kaldis_unknown_token_is_ours(tokens, peer, write, tmp_path):
+    model = gg.count(write("a <UNK> b\na b"), tokens=tokens, output=tmp_path / "m.arpa")
+    assert model.vocabulary == ["</s>", "<unk>", "a", "b"]
+    assert model.score("a zz b") == model.score("a <UNK> b")
+    assert_kenlm_agrees(peer("kenlm").Model(str(tmp_path / "m.arpa")), model, ["a zz b", "a <UNK> b"])
+
+
+@pytest.mark.parametrize("marker", ["<s>", "</s>"])
+def test_a_file_without_a_marker_is_only_a_stream(marker, write, cli):
+    path, text = write(ARPA.replace(marker, "other"), "m.arpa"), write("red 7 bus")
+    assert f"m.arpa has no {marker} among" in cli("score", path, text).error
+    assert cli("score", path, text, "--unit", "stream", "--json").json["loss"] == pytest.approx(0.2 * math.log(10))
+
+
+def test_a_file_keeps_its_own_probability_of_the_start_marker(write):
+    assert gg.load(write(ARPA.replace("-99", "0"), "m.arpa")).info()["about"]["start_log10"] == 0
+
+
+@pytest.mark.parametrize("tokens", ["word", "space"])
+def test_copying_the_start_line_as_a_second_end_does_no_harm(tokens, peer, write, tmp_path):
+    """The usual recipe for wav2vec2 does this to the first line that holds <s>."""
+    model = gg.count(write("red bus\n!<s> red\n"), tokens=tokens, output=tmp_path / "m.arpa")
+    text = (tmp_path / "m.arpa").read_text()
+    line, count = re.search(".*<s>.*\n", text)[0], len(model.vocabulary) + 1
+    text = text.replace(line, line + line.replace("<s>", "</s>"), 1).replace(f"1={count}", f"1={count + 1}")
+    judge = peer("kenlm").Model(str(edited := write(text, "edited.arpa")))
+    assert_kenlm_agrees(judge, model, ["red", "red bus"])
+    assert_kenlm_agrees(judge, gg.load(edited), ["red", "red bus"])
+
+
+@pytest.mark.parametrize("name", ["tokenised", "five-gram", "unigram", "stream", "closed"])
+def test_an_export_meets_what_mitlm_asserts(name, write, tmp_path):
+    """MITLM keeps both markers in one entry: `<s>` may give it only a weight, and `</s>` only a probability."""
+    gg.count(write(prose(0)), output=tmp_path / "m.arpa", **MODELS[name])
+    section = (tmp_path / "m.arpa").read_text().partition("\\1-grams:\n")[2].partition("\n\n")[0]
+    unigrams = {fields[1]: fields for fields in map(str.split, section.split("\n"))}
+    assert len(unigrams["</s>"]) == 2 and float(unigrams["<s>"][0]) <= -99
 
 
 def test_text_options_override_a_foreign_files(write, cli):

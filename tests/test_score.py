@@ -3,6 +3,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 
 import gradgram as gg
@@ -44,6 +45,48 @@ def test_lines_are_pooled_by_tokens(model):
     (document,) = model.score_each(["a\na b c"])
     for score in (model.score("a\na b c"), model.score(["a", "a b c"]), document):
         assert (score.tokens, score.loss) == (6, pytest.approx(loss))
+
+
+def test_adding_scores_pools_them(model):
+    texts = ["a b", "", "c new a a a a"]
+    whole, parts = model.score(texts), [model.score(text) for text in texts]
+    assert parts[0] + parts[1] + parts[2] == pytest.approx(whole) and sum(parts).perplexity == pytest.approx(
+        whole.perplexity
+    )
+    assert sum(model.score_each(texts)).repeated == 1 and sum(parts).repeated is None
+    with_bytes = gg.Score(2, 0, None, 10, 1.0, 1.0)
+    assert (with_bytes + with_bytes).bytes == 20 and (with_bytes + parts[0]).bits_per_byte is None
+    with pytest.raises(TypeError):
+        whole + 1
+
+
+def test_the_figures_of_arrays_are_those_of_each_score():
+    scores = [gg.Score(4, 1, 2, 9, 8.0, 5.0), gg.Score(0, 0, 0, 0, 0.0, 0.0), gg.Score(1, 0, 0, 3, 800.0, 800.0)]
+    together = gg.Score(*map(np.array, zip(*scores, strict=True)))
+    for name in [*scores[0].as_dict(), "repeated_rate"]:
+        expected = [math.nan if getattr(score, name) is None else getattr(score, name) for score in scores]
+        assert getattr(together, name) == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("unit", ["line", "stream"])
+def test_a_corpus_is_explained_as_its_text_is(unit):
+    model, text = gg.count(gg.Corpus.from_texts([prose(0)], unit=unit)), prose(1, words=15)
+    explained = model.explain(gg.Corpus.from_texts([text], unit=unit))
+    assert explained == model.explain(text) and any(token.unknown for token in explained)
+
+
+def test_unlike_takes_files_texts_tokens_or_a_corpus(write):
+    lines = prose(0, 40, 3, 3).splitlines()
+    path = write("\n".join(lines))
+    model = gg.count(path)
+    expected = model.sample(20, unlike=path, seed=0)
+    assert not set(expected) & set(lines) and set(model.sample(20, seed=0)) & set(lines)
+    texts = lines, iter(lines), "\n".join(lines), [line.split() for line in lines]
+    for unlike in (str(path), [str(path)], str(path.parent / "*.txt"), gg.read(path), *texts):
+        assert model.sample(20, unlike=unlike, seed=0) == expected
+    for mistyped in ("trian", "my text.txt", [str(path), "other.txt"]):
+        with pytest.raises(gg.GradgramError, match="does not exist"):
+            model.sample(unlike=mistyped)
 
 
 def test_a_corpus_scores_as_its_text_does(model):
