@@ -1,6 +1,5 @@
 """From the levels of a trie to the arrays of a compact table, and back."""
 
-from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
-from gradgram.runtime.arrays import Float32s, Float64s, Int32s
+from gradgram.runtime.arrays import Float32s, Float64s, Ids, Int32s
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.compact import quantise, records
 from gradgram.table.compact.quantise import Codebook, Codes, powers
 from gradgram.table.compact.records import BACKOFF, FIELDS, KEY, LOG, OFFSET, ROW, CompactArrays, Words
 from gradgram.table.trie import TrieLevel
 
-_TASK = 1 << 15  # contexts or records that one task takes, so that its arrays stay in cache
+_TASK = 1 << 16  # contexts or records that one task takes, so that its arrays stay in cache
 
 
 class _CodedLevel(NamedTuple):
@@ -39,6 +38,13 @@ class _CodedLevel(NamedTuple):
 
 def _parts(count: int) -> list[slice]:
     return [slice(low, min(low + _TASK, count)) for low in range(0, count, _TASK)]
+
+
+def _row_parts(starts: Int32s) -> list[slice]:
+    """Runs of contexts that have about `_TASK` n-grams in their rows, or are that many themselves."""
+    by_rows = starts.searchsorted(np.arange(0, starts[-1], _TASK, dtype=np.int32)).tolist()
+    cuts = sorted({*range(0, len(starts) - 1, _TASK), *by_rows, len(starts) - 1})
+    return [slice(low, high) for low, high in pairwise(cuts)]
 
 
 def _blank(bits: int, job: tuple[TrieLevel, int, bool]) -> _CodedLevel:
@@ -105,7 +111,7 @@ def from_levels(levels: list[TrieLevel], bits: int, work: Workspace) -> CompactA
     coded = list(work.local_map(partial(_blank, bits), jobs))
     _code_unigrams(coded[0])
     for below, level in pairwise(coded):
-        list(work.local_map(partial(_code_rows, below, level), _parts(len(below.keys)), "Quantising"))
+        list(work.local_map(partial(_code_rows, below, level), _row_parts(level.starts), "Quantising"))
     directories, pieces, words = [], [], 0
     for level, above, (first, end) in zip(coded, [*coded[1:], None], pairwise(firsts), strict=True):
         for directory, piece in work.local_map(partial(_written, level, above, end), _parts(end - first)):
@@ -119,27 +125,32 @@ def from_levels(levels: list[TrieLevel], bits: int, work: Workspace) -> CompactA
     return CompactArrays(np.concatenate(directories), starts, np.concatenate(books), np.concatenate([*pieces, spare]))
 
 
-def to_levels(arrays: CompactArrays, counts: list[int]) -> Iterator[TrieLevel]:
+def _level_above(below: TrieLevel, below_starts: Int32s, starts: Int32s, keys: Int32s) -> tuple[Int32s, Int32s, Ids]:
+    """The prefix, suffix and word of each n-gram of a level, from where its rows start and from its keys."""
+    sizes = np.diff(starts)
+    if starts[0] != 0 or starts[-1] != len(keys) or starts.min() < 0 or sizes.min(initial=0) < 0:
+        raise DamagedModelError
+    prefix = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    shorter = below.suffix[prefix]
+    lows = below_starts[shorter]
+    unsorted = (prefix[1:] == prefix[:-1]) & (keys[1:] <= keys[:-1])
+    if unsorted.any() or (keys >= below_starts[1:][shorter] - lows).any():
+        raise DamagedModelError
+    return prefix, lows + keys, below.word[lows + keys]
+
+
+def to_levels(arrays: CompactArrays, counts: list[int]) -> list[TrieLevel]:
     """The levels that some arrays hold, given each one's length. It checks all that a trie promises."""
-    starts, below = np.array([0, counts[0]]), None
-    below_starts = starts
+    size, levels = counts[0] - 1, list[TrieLevel]()
+    starts = [np.array([0, size], np.int32)]  # of each level's rows; no key can name `<s>`, which nothing predicts
     for depth, (first, end) in enumerate(pairwise(records.first_records(counts))):
-        count, sizes = counts[depth], np.diff(starts)
-        fields = records.read_records(arrays, first, first + count + 1)
-        if starts[0] != 0 or starts[-1] != count or (sizes < 0).any():
-            raise DamagedModelError
-        prefix, keys = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), fields[KEY, :-1]
-        if below is None:
-            suffix, word = prefix, np.arange(count, dtype=np.int32)
+        fields = records.read_records(arrays, first, first + counts[depth] + 1)
+        if levels:
+            links = _level_above(levels[-1], starts[-2], starts[-1], fields[KEY, :-1])
         else:
-            shorter = below.suffix[prefix]
-            suffix = below_starts[shorter] + keys
-            unsorted = (prefix[1:] == prefix[:-1]) & (keys[1:] <= keys[:-1])
-            if unsorted.any() or (suffix >= below_starts[shorter + 1]).any():
-                raise DamagedModelError
-            suffix, word = suffix.astype(np.int32), below.word[suffix]
-            if (word == counts[0] - 1).any():  # nothing predicts <s>
-                raise DamagedModelError
+            ids = np.arange(size + 1, dtype=np.int32)
+            links = np.zeros_like(ids), np.zeros_like(ids), ids
         logs, backoffs = (records.decoded(arrays, depth, field, fields[field, :-1]) for field in (LOG, BACKOFF))
-        yield (below := TrieLevel(prefix, suffix, word, logs, backoffs))
-        below_starts, starts = starts, fields[ROW].astype(np.int64) - end
+        levels.append(TrieLevel(*links, logs, backoffs))
+        starts.append(fields[ROW] - np.int32(end))
+    return levels

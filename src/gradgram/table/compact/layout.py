@@ -75,7 +75,8 @@ class Compact:
         """
         *_, walk = self._walk(context[max(len(context) - self.order + 1, 0) :], self.order)
         tokens, logs, places = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
-        for depth, ((low, high), backoff) in enumerate(zip(walk.rows.tolist(), walk.backoffs, strict=True), 1):
+        rows = zip(walk.lows.tolist(), walk.highs.tolist(), walk.backoffs, strict=True)
+        for depth, (low, high, backoff) in enumerate(rows, 1):
             logs += backoff
             if low == high:
                 continue
@@ -109,8 +110,8 @@ class Compact:
     def levels(self, work: Workspace) -> "list[TrieLevel]":
         from gradgram.table.compact.convert import to_levels
 
-        work.require(_UNPACKING_BYTES * sum(self._ngrams), "Unpacking this compact model", "Use a smaller model")
-        return list(to_levels(self.arrays, self._counts))
+        work.require(_UNPACKING_BYTES * sum(self._ngrams), "Unpacking this compact model", "Free some memory")
+        return to_levels(self.arrays, self._counts)
 
     def unpacked(self, work: Workspace) -> Layout:
         from gradgram.table.trie import from_trie
@@ -132,9 +133,8 @@ def compact_table(levels: "list[TrieLevel]", like: Table, bits: int, work: Works
     from gradgram.table.compact.convert import from_levels
 
     ngrams = [len(like.vocabulary), *(len(level.word) for level in levels[1:])]
-    layout = Compact(
-        from_levels(levels, bits, work), bits, ngrams, Table.empty(like.tokenizer, like.vocabulary, len(levels))
-    )
+    empty = Table.empty(like.tokenizer, like.vocabulary, len(levels))
+    layout = Compact(from_levels(levels, bits, work), bits, ngrams, empty)
     return replace(like, ngrams=list(ngrams), layout=layout, closed=True)
 
 
@@ -153,5 +153,6 @@ def with_bits(table: Table, bits: int | None, work: Workspace) -> Table:
         return compact_table(layout.levels(work), table, bits, work)
     from gradgram.table.trie import to_trie
 
-    work.require(_PACKING_BYTES * sum(table.ngrams), "Making a compact model", "Use `prune`")
+    room = 3 * work.quarter  # the other quarter may hold the table
+    work.require(_PACKING_BYTES * sum(table.ngrams), "Making a compact model", "Prune it first", room)
     return compact_table(to_trie(table, work), table, bits, work)

@@ -28,8 +28,12 @@ from gradgram.table.compact.records import (
 )
 
 LANES = 256  # positions that are scored together
-# The rows of the scratch array. Each has an item for each turn: a position that is still at work.
-_POSITION, _KEY, _LOW, _HIGH, _RECORD, _BLOCK, _LEFT, _WAITING, _BIT, _WIDTH, _KEY_WIDTH = range(_PARTS := 11)
+# The scratch array has these parts, at fixed places so that they share one register. Each has an item for each turn:
+# a position that is still at work. It wants `_KEY` among the records from `_LOW` up to `_HIGH`, and has `_LEFT` blocks
+# from `_BLOCK` on, or records from `_RECORD` on, still to search. `_WAITING` lists the turns that lack their block.
+# `_BIT` is where `_RECORD` starts, and the widths are its block's.
+_PARTS = 11
+_POSITION, _KEY, _LOW, _HIGH, _LEFT, _BLOCK, _RECORD, _WAITING, _BIT, _WIDTH, _KEY_WIDTH = range(_PARTS)
 _ROOM = LANES + MAX_ORDER + 8  # with the positions that lead up to the first, and a few to spare
 _NOWHERE = _ROOM - 2  # a position that no id has, nor the next
 
@@ -41,7 +45,8 @@ class Walk(NamedTuple):
     logs: Float64s
     orders: Bytes
     # For each length of context, from 1, that ends with the last id; zeros where it is not listed:
-    rows: Int64s  # (lengths, 2): the range of records that is its row
+    lows: Int64s  # the range of records that is its row
+    highs: Int64s
     backoffs: Float64s
 
 
@@ -88,7 +93,7 @@ def _find_records(arrays: CompactArrays, turns: int, scratch: Int64s) -> int:
         number = _get(scratch, _BLOCK, turn)
         block, first = block_at(arrays, number), max(_get(scratch, _LOW, turn), number * BLOCK)
         left = min(_get(scratch, _HIGH, turn), (number + 1) * BLOCK) - first
-        start, length = bit_of(block, first), (left + 1) * block.width
+        start, length = bit_of(block, first), (left + 1) * block.width  # the next record holds where a row ends
         prefetch(arrays.records, start >> 5)
         prefetch(arrays.records, (start + (length >> 1)) >> 5)
         prefetch(arrays.records, (start + length) >> 5)
@@ -124,13 +129,13 @@ def _take_records(arrays: CompactArrays, order: int, turns: int, last: int, scra
 
     It returns how many searches the next order needs: one for each n-gram that comes straight after another.
     """
-    log_start, backoff_start = arrays.codebook_starts[order - 1, 0], arrays.codebook_starts[order - 1, 1]
+    log_start, backoff_start = arrays.codebook_starts[order - 1]
     searches, before, backoff, low, high = 0, _NOWHERE, 0.0, 0, 0  # the last four are of the turn before
     for turn in range(turns):
         position, record = _get(scratch, _POSITION, turn), _get(scratch, _RECORD, turn)
         _, row, log_code, backoff_code = fields_of(arrays, record)
         walk.logs[np.uint64(position)], walk.orders[np.uint64(position)] = _decoded(arrays, log_start, log_code), order
-        if order <= len(walk.rows):
+        if order <= len(walk.backoffs):
             walk.logs[np.uint64(before + 1)] += backoff  # a turn late, since this n-gram may have just set that score
             _set(scratch, _POSITION, searches, position)
             _set(scratch, _KEY, searches, _get(scratch, _KEY, turn))
@@ -143,7 +148,7 @@ def _take_records(arrays: CompactArrays, order: int, turns: int, last: int, scra
                 raise DamagedModelError
     walk.logs[np.uint64(before + 1)] += backoff
     if before == last and before != _NOWHERE:
-        walk.rows[order - 1, 0], walk.rows[order - 1, 1], walk.backoffs[order - 1] = low, high, backoff
+        walk.lows[order - 1], walk.highs[order - 1], walk.backoffs[order - 1] = low, high, backoff
     return searches
 
 
@@ -152,14 +157,14 @@ def _score(
     arrays: CompactArrays, size: int, ids: Ids, scratch: Int64s, walk: Walk, logs: Float64s, orders: Bytes
 ) -> None:
     for low in range(0, len(ids), LANES):
-        start, high, turns = max(low - len(walk.rows), 0), min(low + LANES, len(ids)), 0
+        start, high, turns = max(low - len(walk.backoffs), 0), min(low + LANES, len(ids)), 0
         for position in range(high - start):
             token = ids[np.uint64(start + position)]
             _set(scratch, _POSITION, turns, position)
             _set(scratch, _KEY, turns, token)
             _set(scratch, _RECORD, turns, token)
             turns += (token >= 0) & (token <= size)
-        for order in range(1, len(walk.rows) + 2):
+        for order in range(1, len(walk.backoffs) + 2):
             turns = _take_records(arrays, order, turns, len(ids) - 1 - start, scratch, walk)
             if not turns:
                 break
@@ -173,8 +178,8 @@ def _score(
 
 def score(arrays: CompactArrays, size: int, ids: Ids, longest: int) -> tuple[Float64s, Bytes, Walk]:
     """The log10 probability of each id and the order that matched, and where the walk ended."""
-    rows, backoffs = np.zeros((longest - 1, 2), np.int64), np.zeros(longest - 1)
-    walk = Walk(np.zeros(_ROOM), np.zeros(_ROOM, np.uint8), rows, backoffs)
+    lows, highs = np.zeros((2, longest - 1), np.int64)
+    walk = Walk(np.zeros(_ROOM), np.zeros(_ROOM, np.uint8), lows, highs, np.zeros(longest - 1))
     logs, orders = np.empty(len(ids)), np.empty(len(ids), np.uint8)
     _score(arrays, size, ids, np.empty(_PARTS * _ROOM, np.int64), walk, logs, orders)
     return logs, orders, walk

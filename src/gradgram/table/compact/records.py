@@ -32,10 +32,11 @@ Words = NDArray[np.uint32]
 
 BLOCK_BITS = 5
 BLOCK = 1 << BLOCK_BITS  # records
-KEY, ROW, LOG, BACKOFF = range(FIELDS := 4)
-OFFSET, FIRST_KEY, FIRST_ROW, WIDTHS = range(COLUMNS := 4)
+FIELDS, COLUMNS = 4, 4  # of a record, and of the directory
+KEY, ROW, LOG, BACKOFF = range(FIELDS)
+OFFSET, FIRST_KEY, FIRST_ROW, WIDTHS = range(COLUMNS)
 SPARE_WORDS = 2  # after the last block, since a field is read eight bytes at a time
-MAX_RECORDS = 2**31 - 1
+MAX_RECORDS = 2**30  # so that an offset fits in 32 bits, however wide the records
 _MAX_WIDTH = 31
 
 
