@@ -3,7 +3,7 @@
 import click
 
 import gradgram
-from gradgram.cli import count, filter, lesson, mix, models, prune, report, score, status, table, train
+from gradgram.cli import compile, count, filter, lesson, mix, models, prune, report, score, status, table, train
 
 
 class _InOrder(click.Group):
@@ -27,6 +27,7 @@ class _InOrder(click.Group):
         models.convert,
         report.report,
         models.info,
+        compile.compile_all,
     ],
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )

@@ -31,7 +31,7 @@ def write(table: Table, path: PathLike, work: Workspace, bits: int | None = None
     if is_arpa(path, bits):
         from gradgram.formats import arpa_writer  # most runs never need its kernels
 
-        arpa_writer.write(table, path, work)
+        arpa_writer.write(with_bits(table, FULL_BITS, work), path, work)
     else:
         gg.write(with_bits(table, bits, work), path)
 
