@@ -31,8 +31,9 @@ class Tabulated(NamedTuple):
 
 def commonest(corpus: Corpus, n: int) -> list[str]:
     """The `n` commonest words, between the markers if the text has them."""
+    stop = corpus.tokenizer.stop(corpus.vocabulary)
     ranked = np.argsort(-corpus.counts, kind="stable")[: n + 1].tolist()
-    words = [corpus.vocabulary[at] for at in ranked if corpus.counts[at] and at != corpus.vocabulary.stop][:n]
+    words = [corpus.vocabulary[at] for at in ranked if corpus.counts[at] and at != stop][:n]
     return [*corpus.tokenizer.framing.opening, *words, *corpus.tokenizer.framing.closing]
 
 

@@ -73,7 +73,9 @@ class Drawer:
         lengths = controls.shortest, controls.longest, controls.seen_only
         power, tries = LN10 / (controls.temperature or 1), 0 if truncated and self._k > top_k.MOST else _TRIES
         shaping = power, float(controls.top_p), tries
-        self._rules = Rules(size, table.vocabulary.stop, special, len(controls.never), *lengths, *shaping)
+        self._rules = Rules(
+            size, table.tokenizer.stop(table.vocabulary), special, len(controls.never), *lengths, *shaping
+        )
         self._shortlists = top_k.Shortlists.empty(self._k, self._rules, table.order) if truncated and tries else None
         self._kind: tuple[float, bool] = power, truncated
         self._sums: Float64s = last._sums if last and last._kind == self._kind else empty_sums(self._cells)

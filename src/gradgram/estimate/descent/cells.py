@@ -139,33 +139,33 @@ class Tied:
         return self.pairs, self._cell, self.cells.start[self._row[:-1]]
 
 
-def dense_rows(contexts: Ids, vocabulary: Vocabulary) -> Int64s:
+def dense_rows(contexts: Ids, size: int, stop: int) -> Int64s:
     """No context holds `</s>`, so its place stands for `<s>`, and a bigram table is V by V."""
-    places = len(vocabulary) ** np.arange(contexts.shape[1])
-    rows: Int64s = np.where(contexts < len(vocabulary), contexts, vocabulary.stop) @ places
+    places = size ** np.arange(contexts.shape[1])
+    rows: Int64s = np.where(contexts < size, contexts, stop) @ places
     return rows
 
 
 class Dense:
     """Every cell of every row."""
 
-    def __init__(self, pairs: Pairs, held: Pairs, vocabulary: Vocabulary) -> None:
-        self.pairs, self._vocabulary, size = pairs, vocabulary, len(vocabulary)
+    def __init__(self, pairs: Pairs, held: Pairs, vocabulary: Vocabulary, stop: int) -> None:
+        self.pairs, self._vocabulary, self._stop, size = pairs, vocabulary, stop, len(vocabulary)
         self._places = size ** np.arange(pairs.contexts.shape[1])
         rows = size ** len(self._places)
         count, held_out = np.zeros((2, rows * size))
         for counts, part in ((count, pairs), (held_out, held)):
-            counts[part.per_pair(dense_rows(part.contexts, vocabulary)) * size + part.word] = part.counts
+            counts[part.per_pair(dense_rows(part.contexts, size, stop)) * size + part.word] = part.counts
         start, shares = np.arange(rows + 1) * size, held_out / max(held_out.sum(), 1)
         self.cells = Cells(size, count.sum(), start, np.ones(rows), np.ones(rows * size), count, shares)
 
     def rows(self, contexts: Ids, tokens: Array) -> tuple[Int64s, Int64s]:
-        return dense_rows(contexts, self._vocabulary), tokens
+        return dense_rows(contexts, self.cells.size, self._stop), tokens
 
     def listed(self) -> tuple[Pairs, Int64s, None]:
         size, rows = len(self._vocabulary), np.arange(len(self.cells.copies))
         contexts = (rows[:, None] // self._places % size).astype(np.int32)
-        marker = contexts == self._vocabulary.stop
+        marker = contexts == self._stop
         after = marker.cumsum(axis=1) > marker
         possible = (marker | ~after).all(axis=1)  # nothing comes before <s>
         contexts[marker], contexts[after] = self._vocabulary.start, self._vocabulary.padding

@@ -109,7 +109,7 @@ class Experiment:
         size = len(self.vocabulary)
         what = f"A random start for {size:,} tokens at order {self.order}"
         self.work.require(float(size) ** self.order * _DENSE_BYTES, what, "Use `init_scale=0` or `max_vocab`")
-        return Dense(*self._pairs, self.vocabulary)
+        return Dense(*self._pairs, self.vocabulary, self.training.tokenizer.stop(self.vocabulary))
 
     def counted(self, smoothing: Smoothing, order: int) -> Model:
         """A model of the training text, by one of the formulas."""

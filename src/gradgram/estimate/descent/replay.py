@@ -75,7 +75,10 @@ def matrix(experiment: Experiment, path: Trajectory, step: int) -> Float64s:
     if path.options.init_scale:  # then every cell is a class of its own
         return logits.reshape((size,) * order).copy()
     pairs, cell, unseen = layout.listed()
-    table, rows = np.full((size ** (order - 1), size), logits[-1]), dense_rows(pairs.contexts, experiment.vocabulary)
+    table, rows = (
+        np.full((size ** (order - 1), size), logits[-1]),
+        dense_rows(pairs.contexts, size, experiment.vocabulary.stop),
+    )
     table[rows] = logits[unseen, None]
     table[pairs.per_pair(rows), pairs.word] = logits[cell]
     return table.reshape((size,) * order)
