@@ -21,6 +21,7 @@ SIGNAL = """
 import contextlib, os, signal
 from gradgram.runtime import files
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 @contextlib.contextmanager
 def replacing(path, real=files.replacing):
     with real(path) as file:
@@ -48,10 +49,15 @@ def recount(request, write, shell, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_ctrl_c_leaves_nothing(name, recount):
     result, left = recount(SPILL + SIGNAL.format(f"signal.{name}"))
     assert (result.code, left) == (130, set()) and "Traceback" not in result.err
+
+
+def test_nohup_is_respected(shell, write, tmp_path):
+    before = SIGNAL.format("signal.SIGHUP") + "signal.signal(signal.SIGHUP, signal.SIG_IGN)"
+    assert shell("count", write(prose(1)), "-o", tmp_path / "m.gg", before=before).code == 0
 
 
 def test_a_kill_leaves_no_half_written_model(recount):

@@ -32,6 +32,22 @@ def test_compressed_files(suffix, library, write, expected):
     assert spelled(gg.read(write(library.compress(jsonl(LINES).encode()), f"A.JSONL.{suffix}"))) == expected
 
 
+def test_every_stream_of_a_file_is_read(write, expected):
+    halves = [half.encode() for half in (TEXT[:500], TEXT[500:])]
+    padded = b"".join(lzma.compress(half) + bytes(100_000) for half in halves)
+    assert spelled(gg.read(write(padded, "a.txt.xz"))) == expected
+    for library in (bz2, lzma, gzip):
+        first, second = map(library.compress, halves)
+        assert spelled(gg.read(write(first + second, "packed"))) == expected
+        for damaged in (
+            first + b"?" + second[1:] + first,
+            first + second[:12] + b"??" + second[14:],
+            first + second[:-9],
+        ):
+            with pytest.raises(gg.GradgramError, match="cannot be read"):
+                gg.read(write(damaged, "packed"))
+
+
 def test_zstd(tmp_path, expected):
     with xopen(tmp_path / "a.jsonl.zst", "wt", threads=0) as file:
         file.write(jsonl(LINES))

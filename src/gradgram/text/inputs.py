@@ -100,7 +100,8 @@ def is_model(name: PathLike) -> bool:
 def _guard(outputs: Iterable[PathLike | None], inputs: dict[Identity, str]) -> None:
     for output in filter(None, outputs):
         name = inputs.get(_identity(output) or (0, 0))
-        if name and Path(output).stat().st_size and kind_at(output, Reading()) not in (*MODELS, Kind.PAGE):
+        opening = _opening(output) if name else b""
+        if name and opening and kind_of(name, opening, Reading()) not in (*MODELS, Kind.PAGE):
             raise GradgramError(f"Writing {output} would destroy the input text {name}. Choose another name.")
 
 
