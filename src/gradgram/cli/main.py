@@ -14,7 +14,9 @@ import click
 
 from gradgram.cli import status
 from gradgram.cli.app import app
+from gradgram.cli.compile import help_out
 from gradgram.errors import GradgramError
+from gradgram.runtime import progress
 
 _NUMBER = re.compile(r"[\d.]+,?")
 
@@ -70,6 +72,7 @@ def main() -> None:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
             signal.signal(getattr(signal, name), _interrupt)
     logging.getLogger("gradgram").addHandler(status.Notes())
+    progress.on_compile.append(lambda: help_out(sys.argv[1:]))
     code = run(sys.argv[1:])
     if code:
         try:

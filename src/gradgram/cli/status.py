@@ -59,7 +59,12 @@ def _drawn(items: Iterable[Any], stage: str, total: int | None) -> Iterator[Any]
             bar.advance(task)
 
 
+def _say_compiling() -> None:
+    say("Compiling, which only a first run has to do ...")
+
+
 def watch(bars: bool = True) -> None:
     """Show each long stage from here on, and say so if Numba has to compile."""
     progress.displays[:] = [_drawn if bars and sys.stderr.isatty() else _logged]
-    progress.on_compile[:] = [lambda: say("Compiling, which only a first run has to do ...")]
+    if _say_compiling not in progress.on_compile:
+        progress.on_compile.append(_say_compiling)
