@@ -8,7 +8,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError
 from gradgram.options.saving import FULL_BITS, MAX_BITS, MIN_BITS
-from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int64s
+from gradgram.runtime.arrays import Bytes, Float32s, Float64s, Ids, Int64s
 from gradgram.runtime.kernels import frozen
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import LN10
@@ -68,12 +68,20 @@ class Compact:
     def _ranked(self) -> Int64s:
         return np.argsort(-self._unigram_logs, kind="stable")
 
+    def _after(self, context: Ids) -> "Walk":
+        *_, walk = self._walk(context[max(len(context) - self.order + 1, 0) :], self.order)
+        return walk
+
+    def remembered(self, context: Ids) -> int:
+        walk = self._after(context)
+        return int((np.flatnonzero((walk.lows < walk.highs) | (walk.backoffs != 0)) + 1).max(initial=0))
+
     def _listed(self, context: Ids) -> tuple[Int64s, Float64s, float]:
         """The tokens that a context or its suffixes list, in id order, with their log10 probabilities.
 
         Any other token has its unigram's, plus the third result. Each row is a part of the next shorter context's.
         """
-        *_, walk = self._walk(context[max(len(context) - self.order + 1, 0) :], self.order)
+        walk = self._after(context)
         tokens, logs, places = np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
         rows = zip(walk.lows.tolist(), walk.highs.tolist(), walk.backoffs, strict=True)
         for depth, (low, high, backoff) in enumerate(rows, 1):
@@ -95,6 +103,12 @@ class Compact:
         row = self._unigrams * _probabilities(np.array(weight))
         row[tokens] = _probabilities(logs)
         return row
+
+    def log_rows(self, contexts: Ids) -> Float32s:
+        rows = np.empty((len(contexts), self.size), np.float32)
+        for row, (tokens, logs, weight) in zip(rows, map(self._listed, contexts), strict=True):
+            row[:], row[tokens] = self._unigram_logs + weight, logs
+        return np.multiply(rows, np.float32(LN10), out=rows)
 
     def top(self, context: Ids, count: int) -> tuple[Int64s, Float64s]:
         tokens, logs, weight = self._listed(context)
