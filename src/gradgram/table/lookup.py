@@ -14,11 +14,8 @@ _LANE, _NODE, _TOKEN, _HEADER, _BASE, _SLOTS, _SLOT, _CELL, DEPTH, PATH = range(
 
 
 @inline
-def _search(cells: Int64s, size: int, turns: int, in_rows: np.bool_, scratch: Int64s) -> None:
-    """Find each turn's token among its context's children, or in its row.
-
-    `in_rows` is no literal, for each of which Numba would compile this again.
-    """
+def _search(cells: Int64s, size: int, turns: int, in_rows: bool, scratch: Int64s) -> None:
+    """Find each turn's token among its context's children, or in its row."""
     for turn in range(turns):
         scratch[_HEADER + turn] = cells[np.uint64(scratch[_NODE + turn])]
     lowest = 0
@@ -52,7 +49,7 @@ def descend(cells: Int64s, size: int, ids: Ids, first: int, stride: int, lanes: 
         scratch[PATH + lane], scratch[_NODE + lane], scratch[DEPTH + lane] = root(cells), root(cells), 0
         scratch[_LANE + lane], scratch[_TOKEN + lane] = lane, _before(ids, first + lane * stride, size)
     for depth in range(1, (len(scratch) - PATH) // BLOCK):
-        _search(cells, size, turns, np.bool_(False), scratch)
+        _search(cells, size, turns, False, scratch)
         searched, turns = turns, 0
         for turn in range(searched):
             lane, cell, goes_on = scratch[_LANE + turn], scratch[_CELL + turn], scratch[_TOKEN + turn] != size
@@ -82,7 +79,7 @@ def score_ids(
             scratch[np.uint64(_NODE + turns)] = scratch[np.uint64(PATH + place)]
             turns += token < size
         while turns:
-            _search(cells, size, turns, np.bool_(True), scratch)
+            _search(cells, size, turns, True, scratch)
             searched, turns = turns, 0
             for turn in range(searched):
                 place, cell, header = scratch[_LANE + turn], scratch[_CELL + turn], scratch[_HEADER + turn]
