@@ -22,15 +22,20 @@ COMMANDS = [
     "count TEXT -o %out.gg --tokens char --order 12",
     "count TEXT -o %out.gg --smoothing add-k",
     "count TEXT -o %out.gg --smoothing learned",
+    "count TEXT -o %out.gg --bits 8",
+    "table TEXT",
     "train TEXT",
+    "train TEXT --plain",
     "train TEXT --report %page.html",
     "score MODEL TEXT",
     "score MODEL TEXT --each",
     "score MODEL TEXT --explain",
+    "filter MODEL TEXT --keep 0.3 -o %kept.txt",
     "predict MODEL the",
     "sample MODEL",
     "sample MODEL --unlike TEXT",
     "mix MODEL MODEL -o %out.gg",
+    "prune MODEL --threshold 1e-7 -o %out.gg",
     "convert MODEL %out.arpa",
     "convert %out.arpa %out.gg",
     "report MODEL -o %page.html",
@@ -40,11 +45,13 @@ COMMANDS = [
 
 def methods(text, model, run):
     corpus, texts = gg.read(text), lines(text)
+    contexts = corpus.ids[:512].reshape(64, 8)
     return {
         "read": lambda: gg.read(text),
         "Corpus.from_texts": lambda: gg.Corpus.from_texts(texts),
         "count": lambda: gg.count(corpus),
-        "train": lambda: gg.train(corpus),
+        "corpus.count": lambda: corpus.count("of the"),
+        "train, plain": lambda: gg.train(corpus, plain=True),
         "run.logits": lambda: run.logits("the", step=10),
         "run.gradient": lambda: run.gradient("the", step=10),
         "model.score": lambda: model.score(text),
@@ -52,6 +59,7 @@ def methods(text, model, run):
         "model.explain_each": lambda: sum(1 for _ in model.explain_each(texts)),
         "model.predict": lambda: model.predict("of the"),
         "model.distribution": lambda: model.distribution("of the"),
+        "model.logprobs, 64 contexts": lambda: model.logprobs(contexts),
         "model.sample, 1": lambda: model.sample(seed=0),
         "model.sample, 10,000": lambda: model.sample(10_000, seed=0),
         "model.save": lambda: model.save(text.with_name("out.gg")),
@@ -72,7 +80,9 @@ def main():
             for command in COMMANDS:
                 filled = command.replace("TEXT", "%text.txt").replace("MODEL", "%model.gg")
                 times[command.replace(" -o %out.gg", "").replace("%", "")] = track.run("gradgram " + filled)[0]
-            times |= {name: timed(call, call) for name, call in methods(text, model, gg.train(text)).items()}
+            times |= {
+                name: timed(call, call) for name, call in methods(text, model, gg.train(text, plain=True)).items()
+            }
             for name, seconds in times.items() if index else ():
                 rows.setdefault(name, []).append(show_time(seconds))
     print("| Job | " + " | ".join(f"{size:,} tokens" for size in SIZES) + " |\n|---|---:|---:|---:|")

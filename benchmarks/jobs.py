@@ -185,10 +185,10 @@ def per_token(draw):
     return timed(lambda: texts.extend(draw())) / sum(text.count(" ") + 2 for text in texts)
 
 
-def sample_tokens(model, n=200_000, top_p=1):
+def sample_tokens(model):
     model = gg.load(model)
     model.sample(seed=0)
-    return per_token(lambda: model.sample(int(n), top_p=float(top_p), seed=1))
+    return per_token(lambda: model.sample(200_000, seed=1))
 
 
 def markovify_chain(text):

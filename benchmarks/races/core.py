@@ -71,7 +71,7 @@ def building():
     ours, peer = count("@part.txt", 12, "%ours.arpa", "--tokens char"), lmplz("@part.chars.txt", 12, options=FALLBACK)
     yield Race("build: 20M characters to ARPA, order 12", ours, {"lmplz": peer}, once=True)
     ours = count("@large.txt", 5, options="--tokens space --smoothing learned")
-    yield Race("build: large, learned smoothing, order 5", ours, {"our Kneser-Ney": count("@large.txt", 5)})
+    yield Race("build: large, learned smoothing, order 5", ours, {both: kenlm_build("@large.txt", 5)})
     yield Race("build: mix two 3-gram models", "gradgram mix @part3.gg @ptb3.gg --weights 0.5,0.5 -o %ours.gg", {})
     for text, cap in (("large", "500M"), ("large", "2G"), ("ten", "2G")):
         ours = count(f"@{text}.txt", 5, "%ours.arpa", f"--tokens space --memory {cap} --work-dir %.")
@@ -115,7 +115,6 @@ def sampling():
         yield Race(f"sample: a token in bulk, {text}", ours, peer, ("markovify",), once=text == "large")
     ours, peer = "job first_sentence @large.txt", {"markovify": "job markovify_first_sentence @large.txt"}
     yield Race("sample: text to first sentence, large", ours, peer, ("markovify",), once=True)
-    yield Race("sample: a token with top-p 0.9, large", "job sample_tokens @large3.gg 50 0.9", {})
 
 
 def training():
@@ -125,10 +124,13 @@ def training():
         peer = {"PyTorch": f"job torch_step @{text}.txt {tokens}"}
         yield Race(f"train: a step, {text}", f"job step @{text}.txt {tokens}", peer, ("torch",))
     yield Race(
-        "train: large, whole command",
-        "gradgram train @large.txt --tokens space",
+        "train: large, --plain",
+        "gradgram train @large.txt --tokens space --plain",
         {"lmplz -o 3": lmplz("@large.txt", 3)},
     )
+    for order in (2, 3):
+        command = f"gradgram train @tinyshakespeare.txt --order {order}"
+        yield Race(f"train: Shakespeare, order {order}", command, {"our --plain": command + " --plain"})
 
 
 def small_jobs():
@@ -136,6 +138,7 @@ def small_jobs():
     yield Race("small: lesson", "gradgram lesson", {})
     yield Race("small: lesson --report", "gradgram lesson --report %page.html", {})
     yield Race("small: lesson, first run", "job uncompiled lesson", {})
+    yield Race("small: train, first run", "job uncompiled train @tinyshakespeare.txt", {})
     yield Race("small: count, first run", "job uncompiled count @ptb.txt -o %ours.gg", {})
     yield Race("small: predict", "gradgram predict @large5.gg 'one of'", {})
     yield Race("small: one sample", "gradgram sample @large5.gg", {})

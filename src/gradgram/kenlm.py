@@ -59,7 +59,7 @@ class State:
         self._table: Table | None = None
 
     def _remembered(self) -> tuple[int, ...]:
-        known = len(self._table.hashed.path(np.array(self._ids, np.int32))) - 1 if self._table else 0
+        known = self._table.layout.remembered(np.array(self._ids, np.int32)) if self._table else 0
         return self._ids[len(self._ids) - known :]
 
     def __eq__(self, other: object) -> bool:

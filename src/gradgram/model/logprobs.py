@@ -33,4 +33,4 @@ def logprobs(table: Table, given: Any) -> Float32s:
     opening = vocabulary.start if table.tokenizer.framing.opening else vocabulary.padding
     contexts = np.full((len(recent), recent.shape[1] + 1), opening, np.int32)
     contexts[:, 1:] = recent
-    return table.hashed.log_rows(contexts).reshape(*ids.shape[:-1], len(vocabulary))
+    return table.layout.log_rows(contexts).reshape(*ids.shape[:-1], len(vocabulary))

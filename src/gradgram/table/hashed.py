@@ -31,6 +31,9 @@ class Hashed:
         path = np.empty(self.order, np.int64)
         return path[: lookup.find_path(self.cells, self.size, context, path) + 1]
 
+    def remembered(self, context: Ids) -> int:
+        return len(self.path(context)) - 1
+
     @cached_property
     def _unigrams(self) -> Float64s:
         return np.exp(predict.unigram_logs(self.cells, self.size))
@@ -47,7 +50,6 @@ class Hashed:
         return predict.rows(self.cells, self.order, context[None], self._unigrams, False)
 
     def log_rows(self, contexts: Ids) -> Float32s:
-        """Every token's natural log-probability, for each row of `contexts`."""
         return predict.rows(self.cells, self.order, contexts, self._unigram_logs, True).reshape(-1, self.size)
 
     def top(self, context: Ids, count: int) -> tuple[Int64s, Float64s]:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int64s
+from gradgram.runtime.arrays import Bytes, Float32s, Float64s, Ids, Int64s
 
 
 class Layout(Protocol):
@@ -23,6 +23,12 @@ class Layout(Protocol):
 
     def row(self, context: Ids) -> Float64s:
         """The probability of every token."""
+
+    def log_rows(self, contexts: Ids) -> Float32s:
+        """Every token's natural log-probability, for each row of `contexts`."""
+
+    def remembered(self, context: Ids) -> int:
+        """How many of a context's last ids can change a later probability."""
 
     def top(self, context: Ids, count: int) -> tuple[Int64s, Float64s]:
         """The likeliest tokens and their log10 probabilities, best first and in id order among equals."""
