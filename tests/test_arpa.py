@@ -6,6 +6,7 @@ import random
 import re
 import unicodedata
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -279,6 +280,16 @@ def test_an_export_meets_what_mitlm_asserts(name, write, tmp_path):
     section = (tmp_path / "m.arpa").read_text().partition("\\1-grams:\n")[2].partition("\n\n")[0]
     unigrams = {fields[1]: fields for fields in map(str.split, section.split("\n"))}
     assert len(unigrams["</s>"]) == 2 and float(unigrams["<s>"][0]) <= -99
+
+
+def test_a_large_file_goes_through_the_disk_and_is_the_same_model(write, tmp_path, monkeypatch):
+    model = gg.count(write(TRAINING), 4, output=(path := tmp_path / "m.arpa"))
+    assert not isinstance(gg.load(path).table.cells.base, np.memmap)
+    monkeypatch.setattr(arpa_reader, "_LARGE", 0)
+    (folder := tmp_path / "work").mkdir()
+    back = gg.load(path, work_dir=folder)
+    assert isinstance(back.table.cells.base, np.memmap) and arrays(back) == arrays(model)
+    assert not list(folder.iterdir())
 
 
 def test_text_options_override_a_foreign_files(write, cli):

@@ -23,6 +23,7 @@ TEXT = prose(1, 5, 30) + f"\n{LONG} unheard"
 RULED = """The dogs' bowl isn’t at 7:30pm :( with a Ph.D. from https://example.com/a?b=1 or a / b
  10\xa0km cafe\u0301 <UNK> <unk> 🇩🇪 in\ufeffside </s> well--no<|end|> #1 <s>
 """
+RULED_FILES = sorted([*FOLDER.glob("*/rules/*.gg"), *FOLDER.glob("*/rules/*.arpa")])
 PROMPTS = ["", "The dogs'", "bowl isn’t at 7:", "10\xa0km cafe\u0301"]
 
 
@@ -61,7 +62,7 @@ def observed_rules(model):
 
 @pytest.mark.parametrize(
     "path",
-    sorted([*FOLDER.glob("*/rules/*.gg"), *FOLDER.glob("*/rules/*.arpa")]),
+    RULED_FILES,
     ids=lambda path: f"{path.parts[-3]}/{path.name}",
 )
 def test_a_saved_model_keeps_its_rules(path, peer, tmp_path):

@@ -1,7 +1,9 @@
 """Read an ARPA file, leniently: any white space, any prose before `\\data\\`, n-grams in any order."""
 
 import json
+import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
@@ -21,12 +23,13 @@ from gradgram.runtime.workspace import Workspace
 from gradgram.table.listed import from_listings
 from gradgram.table.table import Draft, Table
 from gradgram.text import spans
-from gradgram.text.spans import CHARACTERS
+from gradgram.text.spans import CHARACTERS, Spans
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import CAPITAL_UNKNOWN, MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
 from gradgram.tree.listing import listing
 
 _BLOCK = 1 << 20
+_LARGE = 1 << 27  # bytes that the n-grams take while they are sorted
 _LONGEST_LINE = 1 << 26  # the settings line holds a whole tokenizer
 _MOST_UNIGRAM_BYTES = 1 << 30  # they are parsed whole, and an offset into them is 32 bits
 _MOST_PROSE = 1000  # lines before \data\
@@ -51,13 +54,21 @@ def _fault(entries: Entries, length: int) -> str:
 class _Spelling(NamedTuple):
     """The tokens as the file spells them, and how its entries become a listing."""
 
-    tokens: Vocabulary
-    ids: Ids  # the model's id for each, and -1 at the end
+    tokens: Vocabulary  # at the model's ids
+    markers: Vocabulary  # <s>, and any other spelling of <unk>
+    marker_ids: Ids  # the model's id for each of those, and then -1
     order: int
     exact_zeros: bool
 
+    def _ids(self, tokens: Spans) -> Ids:
+        """-1 for a token that the model does not have."""
+        ids = self.tokens.ids(tokens)
+        rest = np.flatnonzero(ids < 0)
+        ids[rest] = self.marker_ids[self.markers.ids(Spans(tokens.data, tokens.starts[rest], tokens.ends[rest]))]
+        return ids
+
     def listed(self, entries: Entries, length: int, store: Store) -> _Listed:
-        ids = self.ids.take(self.tokens.ids(entries.tokens)).reshape(-1, length)
+        ids = self._ids(entries.tokens).reshape(-1, length)
         logs, backoffs, count = entries.logs, entries.backoffs, len(ids)
         breaks, fault = entries.breaks, _fault(entries, length)
         if ids.min(initial=0) < 0:
@@ -135,7 +146,7 @@ class _Reader:
                     order, start = int(heading[1] or _END), heading.end()
             yield order, memoryview(block)[start:]
 
-    def _unigram_text(self, blocks: Iterable[tuple[int, memoryview]]) -> bytes:
+    def _unigrams(self, blocks: Iterable[tuple[int, memoryview]]) -> Entries:
         """The first section, within a size that its declared count could need."""
         if self._counts[0] > MAX_VOCABULARY:
             raise self._error(f"{self._counts[0]:,} unigrams are over the limit of {MAX_VOCABULARY:,}")
@@ -144,10 +155,10 @@ class _Reader:
             text += block
             if len(text) > min(16 * MAX_TOKEN_BYTES + 256 * self._counts[0], _MOST_UNIGRAM_BYTES):
                 raise self._error(f"the 1-grams run on far past the {self._counts[0]:,} declared")
-        return bytes(text)
+        return parse(memoryview(text), 1)
 
-    def _vocabulary(self, spelled: Vocabulary, logs: dict[str, float]) -> tuple[Vocabulary, Ids]:
-        """The model's tokens, and the id of each spelling. `logs` has those of the markers that the file lists."""
+    def _vocabulary(self, listed: Vocabulary, logs: dict[str, float]) -> tuple[Vocabulary, Vocabulary]:
+        """The model's tokens, and the same as the file spells them. `logs` has those of the file's markers."""
         tokenizer = self._tokenizer
         for marker in () if self._stream else (*tokenizer.framing.opening, *tokenizer.framing.closing):
             if marker not in logs:
@@ -157,23 +168,17 @@ class _Reader:
                 )
         # Our own files list </s> and <unk> with probability 0 for other readers, even if the model has neither.
         needed = {*tokenizer.markers, *tokenizer.given_tokens()} if self._own_order else {UNKNOWN}
-        listed = {marker for marker, log in logs.items() if log != ZERO or not self._own_order}
-        dropped = {STOP, UNKNOWN} - needed - listed
-        if tokenizer.capital_unknown or CAPITAL_UNKNOWN not in logs:
-            dropped.add(CAPITAL_UNKNOWN)
-        kept = np.delete(np.arange(len(spelled)), spelled.ids([START, *dropped]))
-        tokens = spelled.spans(kept)
-        if self._escaped:
-            tokens = spans.of_tokens([unescape(spelled[index]) for index in kept.tolist()])
-        vocabulary = tokenizer.vocabulary(Vocabulary.intern(tokens)[0].spans() if len(kept) else [UNKNOWN])
-        ids = np.full(len(spelled) + 1, -1, np.int32)
-        ids[kept], ids[spelled.find(START)] = vocabulary.ids(tokens), vocabulary.start
-        if tokenizer.capital_unknown:
-            ids[spelled.find(CAPITAL_UNKNOWN)] = vocabulary.find(UNKNOWN)
-        return vocabulary, ids
+        unused = [marker for marker in {STOP, UNKNOWN} - needed if self._own_order and logs.get(marker) == ZERO]
+        dropped = listed.ids([START, *unused, *[CAPITAL_UNKNOWN] * tokenizer.capital_unknown])
+        kept, missing = np.delete(np.arange(len(listed)), dropped[dropped >= 0]), ({STOP, UNKNOWN} & needed) - set(logs)
+        if len(kept) and not (self._escaped or missing):
+            return (vocabulary := tokenizer.vocabulary(listed.spans(kept))), vocabulary
+        spellings = [*map(listed.tokens.__getitem__, kept.tolist()), *missing] or [UNKNOWN]
+        by_token = {unescape(spelling) if self._escaped else spelling: spelling for spelling in spellings}
+        vocabulary = tokenizer.vocabulary(by_token)
+        return vocabulary, Vocabulary.intern(spans.of_tokens([by_token[token] for token in vocabulary]))[0]
 
-    def _read_unigrams(self, text: bytes) -> tuple[Vocabulary, _Spelling]:
-        entries = parse(text, 1)
+    def _read_unigrams(self, entries: Entries) -> tuple[Vocabulary, _Spelling]:
         listed, numbers, _ = Vocabulary.intern(entries.tokens)
         try:
             listed.text.tobytes().decode()
@@ -186,14 +191,16 @@ class _Reader:
         }
         if not entries.whole or len(numbers) != self._counts[0]:  # a marker may be missing only for that reason
             self._take(iter([_Listed(numbers, len(numbers), entries.breaks, _fault(entries, 1))]), 1)
-        missing = spans.of_tokens([marker for marker in _MARKERS if marker not in listed]).data
-        spelled = Vocabulary.intern(spans.of_joined(np.concatenate([listed.text[:-8], missing])))[0]
-        vocabulary, ids = self._vocabulary(spelled, logs)
+        vocabulary, spelled = self._vocabulary(listed, logs)
         if logs.get(START, ZERO) != ZERO:
             self._about["start_log10"] = max(logs[START], ZERO)
         if UNKNOWN in vocabulary:  # an entry of the file's own comes later, and takes its place
             self._listings.append(listing(vocabulary.ids([UNKNOWN])[:, None], _NO_UNKNOWN))
-        spelling = _Spelling(spelled, ids, min(self._own_order or MAX_ORDER, len(self._counts)), self._own_order > 0)
+        markers = Vocabulary.of([START, CAPITAL_UNKNOWN])
+        unknown = vocabulary.find(UNKNOWN) if self._tokenizer.capital_unknown else -1
+        ids = np.array([*(vocabulary.start if marker == START else unknown for marker in markers), -1], np.int32)
+        order = min(self._own_order or MAX_ORDER, len(self._counts))
+        spelling = _Spelling(spelled, markers, ids, order, self._own_order > 0)
         self._take(iter([spelling.listed(entries, 1, self._work.store)]), 1)
         return vocabulary, spelling
 
@@ -215,10 +222,21 @@ class _Reader:
                 f"the {order}-grams end after {entries:,} entries, not the {self._counts[order - 1]:,} declared"
             )
 
+    def _spill_early(self) -> None:
+        """Send a large file's n-grams, and then its table, through the disk, if that has plenty of room.
+
+        While they are sorted they take three times the table's memory, and fresh memory is hardly quicker than a file.
+        """
+        store, size = self._work.store, 12 * (len(self._counts) + 1) * sum(self._counts)
+        folder = store.folder.parent
+        if size > _LARGE and os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 4 * size:
+            store.room = 0
+
     def read(self) -> Draft:
         self._read_preamble()
+        self._spill_early()
         sections = groupby(self._blocks(), key=lambda block: block[0])
-        vocabulary, spelling = self._read_unigrams(self._unigram_text(next(sections, (1, ()))[1]))
+        vocabulary, spelling = self._read_unigrams(self._unigrams(next(sections, (1, ()))[1]))
         done = 1
         for order, blocks in sections:
             if order == _END and not any(self._counts[done:]):
