@@ -21,7 +21,7 @@ from gradgram.options.reading import Reading, Unit
 from gradgram.options.resources import Resources
 from gradgram.options.saving import FULL_BITS, Saving
 from gradgram.options.sizes import bytes_in
-from gradgram.runtime.files import PathLike
+from gradgram.runtime.files import COMPRESSED, PathLike
 from gradgram.runtime.progress import note
 from gradgram.runtime.workspace import RUNTIME_BYTES, Workspace, show_size
 from gradgram.table.compact.layout import Compact, bits_of, compact_table
@@ -42,7 +42,7 @@ class _Finish:
     like: Table
     bits: int
     valid: Corpus | None
-    output: PathLike | None
+    arpa: Path | None  # the output, if it is an ARPA file
     work: Workspace
 
     def table(self, model: Shrinking) -> Table:
@@ -52,11 +52,17 @@ class _Finish:
             table = compact_table(model.trie(), self.like, self.bits, self.work)
         return replace(table, about=table.about | _scored(table, self.valid, self.work))
 
+    def least_bytes(self) -> float:
+        """For each n-gram: a little less than the file's format usually takes."""
+        if self.arpa is None:
+            return 0.4 * self.bits
+        return 7 if self.arpa.suffix.lower() in COMPRESSED else 20
+
     def file_size(self, model: Shrinking) -> int:
-        if self.output is None or not files.is_arpa(self.output):
+        if self.arpa is None:
             return gg.file_size(self.table(model))
         with self.work.store.writing(), tempfile.TemporaryDirectory(dir=self.work.store.folder.parent) as folder:
-            files.write(self.table(model), path := Path(folder, Path(self.output).name), self.work)
+            files.write(self.table(model), path := Path(folder, self.arpa.name), self.work)
             return path.stat().st_size
 
 
@@ -64,22 +70,29 @@ def _scored(table: Table, valid: Corpus | None, work: Workspace) -> dict[str, An
     return {} if valid is None else {"valid": Model(table).score(valid, threads=work.threads).as_dict()}
 
 
-def _require_memory(table: Table, budget: Budget, work: Workspace) -> None:
+def _require_memory(table: Table, kept: int, work: Workspace) -> str:
+    """Refuse a job that does not fit, or say what it needs."""
     total = sum(table.ngrams)
-    kept = budget.ngrams or bytes_in(budget.size) // 3 or total
-    needed = _BYTES_GIVEN * total + _BYTES_KEPT * min(kept, total)
-    work.require(needed, f"Pruning {total:,} n-grams", "Start from a smaller model")
-    note(f"Pruning {total:,} n-grams needs up to {show_size(RUNTIME_BYTES + needed)} of memory.")
+    needed = _BYTES_GIVEN * total + _BYTES_KEPT * kept
+    work.require(needed, f"Pruning {total:,} n-grams", "Keep fewer, start from a smaller model")
+    return f"Pruning {total:,} n-grams needs up to {show_size(RUNTIME_BYTES + needed)} of memory."
 
 
 def _pruned(table: Table, budget: Budget, finish: _Finish, work: Workspace) -> Shrinking:
+    total, size = sum(table.ngrams), bytes_in(budget.size)
+    guess = int(size / finish.least_bytes())
+    needs = _require_memory(table, min(budget.ngrams or 0, total) + 2 * min(guess, total), work)  # two tries are held
+    if budget.threshold is None:
+        note(needs)
     trie = table.layout.levels(work) if isinstance(table.layout, Compact) else to_trie(table, work)
-    stop = table.vocabulary.stop if table.tokenizer.framing.closing else -1
-    model = Shrinking(weighed(trie, work), stop)
+    model = Shrinking(weighed(trie, work), table.vocabulary.stop if table.tokenizer.framing.closing else -1)
     del trie  # its logs are not needed again
-    if budget.size is not None:
-        return fitted(model, bytes_in(budget.size), finish.file_size, work)
-    return model.to(budget.ngrams or size_at(model.levels, stop, budget.threshold or 0, work), work)
+    if size:
+        return fitted(model, size, guess, finish.file_size, work)
+    if not (ngrams := budget.ngrams):
+        ngrams = size_at(model.levels, model.stop, budget.threshold or 0, work)
+        note(_require_memory(table, ngrams, work))
+    return model.to(ngrams, work)
 
 
 @checked
@@ -111,7 +124,7 @@ def prune(
     With `vocab`, the model is first moved to those words. The text options are those of `load`.
     """
     budget, saving, resources = Budget(ngrams, size, threshold), Saving(bits), given(Resources)
-    arpa = output is not None and files.is_arpa(output, bits)  # a bad name is refused before the work, not after it
+    arpa = Path(output) if output is not None and files.is_arpa(output, bits) else None
     inputs.protect([output], valid, vocab)
     words = None if vocab is None else words_of(vocab, encoding or Reading.encoding)
     table = opened(model, given(Reading), resources)
@@ -123,11 +136,10 @@ def prune(
                 f"No model has {ngrams:,} n-grams and keeps the vocabulary. "
                 f"Give `ngrams` of {len(table.vocabulary)} or more, or a shorter `vocab`."
             )
-        _require_memory(table, budget, work)
         text = None if valid is None else read_like(table.tokenizer, valid, work)
         about = {name: value for name, value in table.about.items() if name not in _STALE}
         about["unpruned"] = {"ngrams": list(table.ngrams), **_scored(table, text, work)}
-        finish = _Finish(replace(table, about=about), bits, text, output, work)
+        finish = _Finish(replace(table, about=about), bits, text, arpa, work)
         table = finish.table(_pruned(table, budget, finish, work))
         if output is not None:
             files.write(table, output, work)
