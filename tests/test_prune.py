@@ -220,6 +220,11 @@ def test_refusals(arguments, cause, cli, tmp_path, monkeypatch):
     assert not (tmp_path / "out.arpa").exists()
 
 
+def test_a_model_of_a_stream_cannot_end_lines():
+    with pytest.raises(gg.GradgramError, match="has no </s>"):
+        gg.prune(counted(TEXT, unit="stream"), ngrams=100, unit="line")
+
+
 @pytest.mark.parametrize("ngrams", [62, 100, 2000])
 def test_kenlm_and_kaldi_load_the_export(ngrams, peer, tmp_path):
     pruned = gg.prune(counted(TEXT, 5), ngrams=ngrams, output=(path := tmp_path / "m.arpa"))

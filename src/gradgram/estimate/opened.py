@@ -16,4 +16,7 @@ def opened(model: Model | PathLike, reading: dict[str, Any], resources: dict[str
     require(isinstance(model, Model | str | os.PathLike), "models", model, "models, or the names of their files")
     if not isinstance(model, Model):
         return load(model, verify=True, **reading, **resources).table
-    return replace(model.table, tokenizer=model.table.tokenizer.changed(**reading)) if reading else model.table
+    table = replace(model.table, tokenizer=model.table.tokenizer.changed(**reading)) if reading else model.table
+    has_ends = table.vocabulary.stop != table.vocabulary.padding or not table.tokenizer.framing.closing
+    require(has_ends, "unit", table.tokenizer.options.unit, "`unit='stream'` for a model that has no </s>")
+    return table

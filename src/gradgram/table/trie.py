@@ -169,11 +169,11 @@ def _piece(table: Table, below: _Reached, added: _Added, last: bool, part: slice
     if len(extra := np.arange(*added.prefix.searchsorted([part.start, part.stop]))):
         owner = np.append(owner, added.prefix[extra] - part.start)
         word, log = np.append(word, added.word[extra]), np.append(log, added.log[extra])
-    order, sizes = (
-        stable_order(owner * len(table.vocabulary) + word),
-        np.bincount(owner, minlength=part.stop - part.start),
-    )
+    order = stable_order(keys := owner * len(table.vocabulary) + word)
+    if not np.diff(keys[order]).all():  # a row lists a word twice
+        raise DamagedModelError
     prefix, word, log = owner[order] + part.start, word[order], log[order]
+    sizes = np.bincount(owner, minlength=part.stop - part.start)
     suffix = index_of(below.level, below.starts, below.level.suffix[prefix], word) if len(below.starts) > 2 else word
     if last:
         return _Piece((prefix, suffix, word, log), sizes, 0)

@@ -26,7 +26,7 @@ from gradgram.tree.listing import group_listings, listing
 from gradgram.tree.tree import Tree
 
 _LEAST_LEFT = 1e-7  # for the tokens that a row does not list: the rounding error of a stored probability
-_FULL = 1e-9  # a row is full if the tokens that it does not list have less than this after the shorter context
+FULL = 1e-9  # a row is full if the tokens that it does not list have less than this after the shorter context
 _EVEN = 0.01  # a row is uniform if its log10 probabilities are this close, as they are even when quantised
 
 
@@ -97,10 +97,10 @@ class Relisting(Smoother):
         """The probabilities and back-off weights with which each row sums to 1."""
         probability = probability * listed
         mass, room = level.sum(probability), 1 - level.sum(shorter.probability[level.suffix] * listed)
-        left = np.where(room > _FULL, np.maximum(1 - mass, _LEAST_LEFT), 0)
+        left = np.where(room > FULL, np.maximum(1 - mass, _LEAST_LEFT), 0)
         total = mass + left  # 1, but for rounding, or a model that did not sum to 1 itself
         total[total == 0] = 1
-        return probability / total[level.context], np.where(room > _FULL, left / total / np.maximum(room, _FULL), 1)
+        return probability / total[level.context], np.where(room > FULL, left / total / np.maximum(room, FULL), 1)
 
 
 class Merge(Relisting):

@@ -1,6 +1,6 @@
 """How often a model uses each n-gram and each back-off weight, in the text that it would itself write.
 
-The lower orders of a Kneser-Ney model are no estimates of frequency, so the chain rule cannot give this. The model is
+The lower orders of a Kneser-Ney model are not estimates of frequency, so the chain rule cannot give this. The model is
 a Markov chain whose state is the longest listed context, and power iteration finds its stationary distribution.
 """
 
@@ -41,7 +41,7 @@ class UsedLevel:
     room: Float64s  # what the next shorter context gives to all those tokens
 
 
-def sums(index: Int32s, values: Array, length: int) -> Float64s:
+def sums(index: Int32s, values: Float64s, length: int) -> Float64s:
     """The total of the values that have each index."""
     totals = np.zeros(length)
     _add(totals, index, values)
@@ -115,7 +115,8 @@ def _sweep(
 
 
 def _draw_unigrams(level: UsedLevel, visits: _Visits, stop: int) -> None:
-    level.used = np.maximum(visits.reached @ visits.backoff - visits.flow["declined"], _RARE) * level.probability
+    reached = (visits.reached * visits.backoff).sum()
+    level.used = np.maximum(reached - visits.flow["declined"], _RARE) * level.probability
     _arrive(visits, level.used + visits.flow["arrived"], stop)
     visits.flow[:] = 0
 
@@ -141,9 +142,8 @@ def find_frequencies(levels: list[UsedLevel], stop: int, work: Workspace) -> Non
         if sweep == sweeps:
             level.backed_off, level.used = own.reached * level.backoff * level.room, np.empty(len(level.word))
         if depth:
-            _sweep(
-                (level.prefix, level.suffix, level.word, level.probability), stop, visits[depth - 1], own, level.used
-            )
+            ngrams = level.prefix, level.suffix, level.word, level.probability
+            _sweep(ngrams, stop, visits[depth - 1], own, level.used)
         else:
             _draw_unigrams(level, own, stop)
 

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from gradgram.estimate.mix.merge import FULL
 from gradgram.estimate.prune.frequencies import UsedLevel, sums
 from gradgram.runtime.arrays import Float64s
 from gradgram.runtime.workspace import Workspace
 
 _STEPS = 3
-FULL = 1e-9  # a row is full if the tokens that it does not list have less than this after the shorter context
 
 
 def _room(level: UsedLevel, above: UsedLevel) -> Float64s:
@@ -50,7 +50,8 @@ def refit(levels: list[UsedLevel], work: Workspace) -> None:
         level.room = _room(level, above)
         full = level.room < FULL
         level.room[full] = 0
-        level.backoff = np.where(full | (level.room == 1) & (left == 0), 1, _ratio(left, level.room))
+        empty = (level.room == 1) & (left == 0)
+        level.backoff = np.where(full | empty, 1, _ratio(left, level.room))
         if full.any():  # what such a row leaves has nowhere to go
             total = np.where(full, sums(above.prefix, above.probability, len(full)), 1)
             above.probability = _ratio(above.probability, total[above.prefix])
