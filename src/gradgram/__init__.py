@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gradgram.text.corpus import Corpus as Corpus
     from gradgram.text.corpus import read as read
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when it is first used, so that `gradgram --help` does not wait for Numba.
 _HOMES = {
