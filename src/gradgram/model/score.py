@@ -20,7 +20,7 @@ from gradgram.table.table import Table
 from gradgram.text.blocks import Block
 from gradgram.text.corpus import Corpus
 from gradgram.text.runs import Hashes
-from gradgram.text.spans import TAIL, Spans, character_kinds, split
+from gradgram.text.spans import TAIL, Spans, rules, split
 from gradgram.text.tokenizer import Split
 from gradgram.text.vocabulary import look_up
 
@@ -148,7 +148,8 @@ def _sum_documents(ids: Ids, logs: Float64s, ends: Int32s, opener: int, unknown:
 @allocating_kernel
 def _score_text(
     text: bytes,
-    kinds: Bytes,
+    classes: Bytes,
+    steps: Bytes,
     vocabulary: tuple[Bytes, Int64s, Int64s],
     cells: Int64s,
     widths: Int64s,
@@ -163,7 +164,7 @@ def _score_text(
     data, (_, offsets, _) = np.frombuffer(text, np.uint8), vocabulary
     room, start = np.empty((3, len(data) * 3 // 2), np.int32), len(offsets) - 1
     starts, ends, ids = room[0], room[1], room[2]
-    count, _ = split(data, kinds, mode, markers, starts, ends, ids)  # where documents end is of no use here
+    count, _ = split(data, classes, steps, mode, markers, starts, ends, ids)  # where documents end is of no use here
     ids, first, scratch = ids[:count], min(context_only, count), np.empty(PATH + order * BLOCK, np.int64)
     look_up((data, starts[:count], ends[:count]), vocabulary, (unknown, start, stop), scratch, ids)
     logs = np.empty(count - first)
@@ -263,8 +264,8 @@ class Scorer:
     def _arguments(self) -> tuple[Any, ...]:
         """Those of `_score_text` that are the same for every text."""
         arrays = self.vocabulary.arrays, self.table.cells, self.widths
-        rules = self.tokenizer.mode, self.tokenizer.framing.markers, self.unknown, self.vocabulary.stop
-        return *arrays, *rules, self.table.order, self.context_only
+        reading = self.tokenizer.mode, self.tokenizer.framing.markers, self.unknown, self.vocabulary.stop
+        return *arrays, *reading, self.table.order, self.context_only
 
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread."""
@@ -272,5 +273,5 @@ class Scorer:
         if not self._fused:
             stretch = self._stretch(self.tokenizer.split(text, self.tokenizer.framing.markers))
             return self._total(next(self._in_context([stretch])))
-        data, kinds = (text + TAIL).encode("utf-8", "replace"), character_kinds(self.tokenizer.mode, text.isascii())
-        return tuple.__new__(Score, _score_text(data, kinds, *self._arguments))
+        data, (classes, steps) = (text + TAIL).encode("utf-8", "replace"), rules(self.tokenizer.mode, text.isascii())
+        return tuple.__new__(Score, _score_text(data, classes, steps, *self._arguments))

@@ -7,8 +7,8 @@ import numpy as np
 from gradgram.errors import DamagedModelError
 from gradgram.runtime.arrays import Bytes, Ids, Int32s
 from gradgram.runtime.kernels import copy_bytes, kernel
-from gradgram.text.characters import ALONE, SYMBOL
-from gradgram.text.spans import CHARACTERS, OLD_WORDS, WORDS, character_kinds
+from gradgram.text.characters import ALONE, FLAG, SYMBOL, word_kinds
+from gradgram.text.spans import CHARACTERS, OLD_WORDS, WORDS
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import Vocabulary
 
@@ -66,7 +66,7 @@ class Joiner:
         mode, (text, starts, ends) = self._tokenizer.mode, self._spans
         glue = np.full(len(starts), _BEFORE * (mode == CHARACTERS), np.uint8)
         if mode in _BY_MODE:
-            kinds = character_kinds(WORDS, False)
+            kinds = word_kinds(False)
             single = (ends - starts == 1) | (mode == OLD_WORDS)
             glue[single & (text[starts] < 0x80) & (kinds[text[starts]] == SYMBOL)] = _REPEATS
             wide = np.flatnonzero(text[starts] >= 0xE0)
@@ -74,7 +74,7 @@ class Joiner:
             full_width = ((points >= 0x3000) & (points < 0x3040)) | ((points > 0xFF00) & (points < 0xFF66))
             kind = kinds[np.minimum(points, len(kinds) - 1)]
             glue[wide[(kind == ALONE) | (full_width & (kind == SYMBOL))]] = _BEFORE | _AFTER
-            glue[wide[(kind == SYMBOL) & ~full_width]] = _REPEATS
+            glue[wide[((kind == SYMBOL) & ~full_width) | ((kind == FLAG) & (mode == OLD_WORDS))]] = _REPEATS
             for marks, flags in (_PUNCTUATION | _BY_MODE[mode]).items():
                 ids = self._vocabulary.ids(list(marks))
                 glue[ids[ids >= 0]] = flags

@@ -1,26 +1,16 @@
 """Find where each token starts and ends in UTF-8 text."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradgram.errors import GradgramError
 from gradgram.runtime.arrays import Bytes, Int32s
 from gradgram.runtime.kernels import frozen, inline, kernel, load8, trailing_zeros
-from gradgram.text.characters import (
-    ASCII_SPACE,
-    BREAK,
-    END,
-    LETTER,
-    MARK,
-    ODD_SPACE,
-    PATTERNS,
-    SPACE,
-    SYMBOL,
-    character,
-)
-from gradgram.text.words import joins_emoji, symbol_goes_on, word_goes_on, word_went_on
+from gradgram.text import words
+from gradgram.text.characters import ASCII_SPACE, BREAK, END, ODD_SPACE, SPACE, spacing_kinds, word_kinds
+from gradgram.text.words import DOUBLE_QUOTE, FIRST_OPENER, FRESH, MAY_END, SINGLE_QUOTE, TOUCHING, WORD
 
 TAIL = "\0" * 9  # a NUL ends a document, and kernels read eight bytes at a time
 MAX_BYTES = (1 << 31) - 1  # a span's ends are 32 bits
@@ -38,23 +28,26 @@ class Spans(NamedTuple):
 
 
 @cache
-def character_kinds(mode: int, only_ascii: bool) -> Bytes:
-    """The kind of each code point. The last entry stands for all later ones, which are tags and selectors."""
-    if mode not in (WORDS, OLD_WORDS):  # then only white space matters
-        kinds = np.full(max(map(ord, ODD_SPACE)) + 2, LETTER, np.uint8)
-    else:
-        import regex  # it takes a while to load
+def rules(mode: int, only_ascii: bool) -> tuple[Bytes, Bytes]:
+    """The class of each code point, and the automaton that finds a token's end."""
+    if mode in (WORDS, OLD_WORDS):
+        classes = words.classes(word_kinds(only_ascii))
+    else:  # only white space matters
+        classes = spacing_kinds(ASCII_SPACE if mode == SPACED else ASCII_SPACE + ODD_SPACE)
+    return frozen(classes), frozen(words.automaton(old=mode != WORDS))
 
-        points = np.arange(128 if only_ascii else 0x34000, dtype=np.uint32)
-        characters = points.tobytes().decode("utf-32-le", "surrogatepass")
-        kinds = np.full(len(points) + 1, SYMBOL, np.uint8)
-        for kind, pattern in PATTERNS.items():
-            for run in regex.finditer(pattern + "+", characters):
-                kinds[run.start() : run.end()] = kind
-    white_space = ASCII_SPACE if mode == SPACED else ASCII_SPACE + ODD_SPACE
-    kinds[[point for point in map(ord, white_space) if point < len(kinds)]] = SPACE
-    kinds[[0, ord("\n"), -1]] = END, BREAK, MARK
-    return frozen(kinds)
+
+@inline
+def _character(data: Bytes, at: int, classes: Bytes) -> tuple[int, int]:
+    """The class of the character at a byte, and how many bytes it takes."""
+    point: Any = np.int64(data[np.uint64(at)])
+    width = 1
+    if point >= 0x80:
+        width = 2 + (point >= 0xE0) + (point >= 0xF0)
+        point &= 0x7F >> width
+        for offset in range(1, width):
+            point = (point << 6) | (data[at + offset] & 0x3F)
+    return np.int64(classes[np.uint64(point if point < len(classes) else len(classes) - 1)]), width  # type: ignore[return-value]
 
 
 @inline
@@ -67,30 +60,6 @@ def _lower_case_run(data: Bytes, at: int) -> int:
 
 
 @inline
-def _token_end(data: Bytes, start: int, at: int, is_word: bool, mode: int, kinds: Bytes) -> int:
-    """Where a token ends, given how far it is known to go. One that is no word takes only marks, such as accents."""
-    while True:
-        if is_word:
-            at += _lower_case_run(data, at)
-        point, width, kind = character(data, at, kinds)
-        if kind <= SPACE:
-            return at
-        if is_word and kind >= MARK:
-            at += width
-        elif kind == MARK:
-            at += width
-            _, width, kind = character(data, at, kinds)
-            at += width if mode == WORDS and joins_emoji(point, kind) else 0
-        elif is_word and kind == SYMBOL:
-            end = word_goes_on(data, start, at, kinds) if mode == WORDS else word_went_on(data, at, kinds)
-            if not end:
-                return at
-            at = end
-        else:
-            return at
-
-
-@inline
 def _is_marker(data: Bytes, start: int, length: int) -> bool:
     eight = load8(data, start)
     return (length == 3 and (eight & 0xFFFFFF) == _START) or (length == 4 and (eight & 0xFFFFFFFF) == _STOP)
@@ -98,16 +67,18 @@ def _is_marker(data: Bytes, start: int, length: int) -> bool:
 
 @kernel
 def split(
-    data: Bytes, kinds: Bytes, mode: int, markers: int, starts: Int32s, ends: Int32s, documents: Int32s
+    data: Bytes, classes: Bytes, steps: Bytes, mode: int, markers: int, starts: Int32s, ends: Int32s, documents: Int32s
 ) -> tuple[int, int]:
     """Fill in the spans of the tokens and markers, and the span after each document. Returns how many of each."""
-    at = count = done = solid = 0
-    inside = False
+    at: Any = np.int64(0)  # a plain 0 has a type of its own, for which each step would be compiled again
+    count = done = solid = quoted = 0  # `quoted` has the kinds of quotation that are open on the line
+    inside, fresh = False, True
     keeps_space = mode == CHARACTERS and markers != SEQUENCES
     while at < len(data) - 8:
-        _, width, kind = character(data, at, kinds)
-        start = at
-        at += width
+        kind, width = _character(data, at, classes)
+        start, at = at, at + width
+        if kind <= SPACE:
+            fresh, quoted = True, quoted if kind == SPACE else 0
         if kind == END or (kind == BREAK and markers == SEQUENCES):
             if inside and markers == SEQUENCES:
                 starts[solid] = ends[solid] = CLOSE  # this drops the white space that ends a line
@@ -117,25 +88,32 @@ def split(
                 documents[done] = count
                 done += 1
         elif kind > SPACE or keeps_space or (mode == CHARACTERS and inside):
+            end = at
             if mode != CHARACTERS:
-                is_word = kind >= MARK
-                if kind == SYMBOL and mode == WORDS:
-                    touches = count > 0 and ends[count - 1] == start
-                    before = character(data, starts[count - 1], kinds)[0] if touches else _SPACE
-                    at, is_word = symbol_goes_on(data, start, before, kinds)
-                at = _token_end(data, start, at, is_word, mode, kinds)
-                if data[start] == _LESS and _is_marker(data, start, at - start):  # a literal <s> or </s>
+                state = steps[np.uint64(quoted), np.uint64(FRESH if fresh else TOUCHING), np.uint64(kind)]
+                while state:  # the longest match
+                    if state == WORD:
+                        at += _lower_case_run(data, at)
+                    following, width = _character(data, at, classes)
+                    step = steps[np.uint64(quoted), np.uint64(state), np.uint64(following)]
+                    end = at if step >= MAY_END else end
+                    state, at = step & (MAY_END - 1), at + width
+                if kind >= DOUBLE_QUOTE and end == start + 1:
+                    quote = 2 if kind == SINGLE_QUOTE else 1
+                    quoted = quoted & ~quote if quoted & quote or data[end] <= _SPACE else quoted | quote
+                at, fresh = end, fresh and kind >= FIRST_OPENER and kind != SINGLE_QUOTE
+                if data[np.uint64(at)] == _SPACE:  # the usual case, without another turn
+                    at, fresh = at + 1, True
+                if data[np.uint64(start)] == _LESS and _is_marker(data, start, end - start):  # a literal <s> or </s>
                     continue
             if not inside and markers != NO_MARKERS:
                 starts[count] = ends[count] = OPEN
                 count += 1
             inside = True
-            starts[count], ends[count] = start, at
+            starts[np.uint64(count)], ends[np.uint64(count)] = start, end
             count += 1
             if kind > SPACE:
                 solid = count
-            if mode != CHARACTERS and data[at] == _SPACE:
-                at += 1
     return count, done
 
 
@@ -150,7 +128,7 @@ def find(text: str, mode: int, markers: int) -> tuple[Spans, Int32s]:
     data = _addressable(np.frombuffer((text + TAIL).encode("utf-8", "replace"), np.uint8))
     # A line of one letter is two bytes and three spans. Pages that are never written take no memory.
     starts, ends, documents = np.empty((3, len(data) * 3 // 2), np.int32)
-    count, done = split(data, character_kinds(mode, text.isascii()), mode, markers, starts, ends, documents)
+    count, done = split(data, *rules(mode, text.isascii()), mode, markers, starts, ends, documents)
     return Spans(data, starts[:count], ends[:count]), documents[:done].copy()
 
 

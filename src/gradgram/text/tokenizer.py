@@ -1,6 +1,7 @@
 """The rules that turn text into tokens, the same for training and for all later text."""
 
 import dataclasses
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -114,6 +115,8 @@ class Tokenizer:
         """The tokens that are known before any text is read: the words of `vocab`, or else a tokenizer's."""
         if self.options.vocab is not None:
             words = lexicon.words_of(self.options.vocab, self.options.encoding)
+            if self.options.tokens == "char" and isinstance(self.options.vocab, str | os.PathLike):
+                words += " " if self.framing.opening else " \n"  # a file of one token a line cannot list these
             words = self.normalised("\0".join(words)).split("\0")
             return [word for word in dict.fromkeys(words) if word not in ("", START, STOP, UNKNOWN, CAPITAL_UNKNOWN)]
         tokens = self.subwords.tokens if self.subwords else []

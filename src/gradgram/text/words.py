@@ -1,31 +1,27 @@
-"""Which symbols belong to a word, so that what a reader sees as one word is one token. docs/text.md has examples."""
+"""Which symbols belong to a word, so that what a reader sees as one word is one token. docs/text.md has examples.
+
+The rules are a finite automaton, and a token is its longest match. As a table they cost no time to compile.
+"""
 
 import re
+import string
+from typing import NamedTuple
 
 import numpy as np
 
 from gradgram.runtime.arrays import Bytes
-from gradgram.runtime.kernels import inline
-from gradgram.text.characters import ALONE, DIGIT, SPACE, SYMBOL, character
 
-_INSIDE, _LEADS, _LEADS_DIGIT, _TRAILS, _OPENS, _STOPS_ADDRESS, _ENDS_ADDRESS = (1 << bit for bit in range(7))
-_SYMBOLS = {
-    _INSIDE: "'-.:/@&=\\$^~·°‐‑–־׳״",  # between letters or digits: don't, 7:30pm, AT&T
-    _LEADS: "#@/-+.*~\\:;=",  # one or two before a word: #tag, --flag, :-D
-    _LEADS_DIGIT: "'<>−€¥₹",  # '90s, <3
-    _TRAILS: "+#/*-°€",  # C++, pre- and post-war
-    _OPENS: '([{"“„«‘',  # a word can start straight after it
-    _STOPS_ADDRESS: '"<>',
-    _ENDS_ADDRESS: "/#=)-+",  # any other symbol at the end of a URL belongs to the sentence
-}
-_ROLES = np.zeros(max(map(ord, "".join(_SYMBOLS.values()))) + 2, np.uint8)
-for _role, _symbols in _SYMBOLS.items():
-    _ROLES[list(map(ord, _symbols))] |= _role
+# The classes of character. The first stand for each kind in characters.py, and each later one is only itself.
+_KINDS, _JOINER, _OPENERS = "\0\n ☃字🇦\u0301²a", "\u200d", "([{“„«‘\"'"
+_OTHERS = string.digits + string.punctuation + _JOINER + "’·‐‑–־׳״°−€¥₹"
+_CLASSES = _KINDS + "".join(character for character in _OTHERS if character not in _OPENERS) + _OPENERS
+FIRST_OPENER, DOUBLE_QUOTE, SINGLE_QUOTE = map(_CLASSES.index, "(\"'")
+_SPACES, _ANY, _MARKS, _LETTERS, _DIGITS = _CLASSES[:3], _CLASSES, "\u0301" + _JOINER, "a_²", string.digits
+_PUNCTUATION = string.punctuation
 
-_SPACE, _NEWLINE, _QUOTE, _APOSTROPHE, _LEFT, _RIGHT, _COMMA, _HYPHEN, _DOT, _SLASH = b" \n\"'(),-./"
-_COLON, _LESS, _GREATER, _QUESTION, _BACKSLASH, _UNDERSCORE, _ZERO, _NINE = b":<>?\\_09"
-_CURLY, _JOINER, _FLAG_A, _FLAG_Z = map(ord, "’\u200d🇦🇿")
-_REACH = 500  # bytes: the most that a rule looks at around a symbol, which keeps the cost linear
+# The first states of every automaton. A token starts in FRESH after a space or an opening bracket, else in TOUCHING.
+STOPPED, WORD, FRESH, TOUCHING = range(4)
+MAY_END = 0x80  # added to the next state if the token may end before this character
 
 # Each pattern starts with a literal, which `re` finds quickly.
 _CURLY_APOSTROPHE = re.compile(r"’(?:(?=\w)|(?<=\w’))")
@@ -40,115 +36,99 @@ def straightened(text: str) -> str:
     return text.replace("ʼ", "'")
 
 
-@inline
-def _can(point: int, role: int) -> bool:
-    return bool(_ROLES[min(point, len(_ROLES) - 1)] & role)
+class _State(NamedTuple):
+    moves: dict[str, str]  # the next state after some characters; a later entry overrides an earlier one
+    ends_before: str = ""  # the characters before which a token may end here
 
 
-@inline
-def _in_word(byte: int, kinds: Bytes) -> bool:
-    return byte >= 0x80 or kinds[byte] >= DIGIT
+_LETTER = {_LETTERS: "word", _DIGITS: "number"}
+_FIRST = {_ANY[3:]: "symbol", **_LETTER, _MARKS: "word"}
 
 
-@inline
-def _closed_by(data: Bytes, at: int, closer: int, kinds: Bytes) -> int:
-    """The byte after `closer`, if only ASCII letters and digits come before it; else 0."""
-    while data[at] < 0x80 and kinds[data[at]] >= DIGIT:
-        at += 1
-    return at + 1 if data[at] == closer else 0
+def _rules(in_double: bool, in_single: bool) -> dict[str, _State]:
+    """The states, given which kinds of quotation are open on the line."""
+    word = {
+        **_LETTER,
+        _MARKS + "+#*°€": "word",  # C++, 20°C
+        "@&=\\$^~·‐‑–־׳״": "inside",  # AT&T, 3–4
+        "-": "hyphen",
+        ".": "dot",
+        ":": "colon",
+        "'": "apostrophe",
+        "(": "call",
+        "?": "query",
+        "/": "address",
+    }
+    symbol = {_MARKS: "symbol", _JOINER: "joined"}
+    leads, group = "#@/-+.*~\\:;=", {_PUNCTUATION: "group"}
+    first = {**_FIRST, "🇦": "flag"}
+    fresh = {_PUNCTUATION.replace("_", ""): "apart", leads: "lead", "'>−€¥₹": "sign", "<": "less apart"}
+    in_address = "".join(set(_PUNCTUATION + _LETTERS + _DIGITS + _MARKS) - set('"<>()'))
+    address = {in_address: "address tail", _LETTERS + _DIGITS + _MARKS + "/#=-+": "address", "(": "address bracket"}
+    return {
+        "word": _State(word, _ANY),
+        "fresh": _State(first | fresh),
+        "touching": _State(first | {"<": "less"}),
+        "number": _State({**word, ",": "comma", **({} if in_double else {'"': "inches"})}, _ANY),
+        "inside": _State(_LETTER),  # a symbol that belongs to the word only if a letter or digit follows
+        "comma": _State({_DIGITS + "²": "number"}),  # 1,000
+        "hyphen": _State(word | {"-": ""}, _ANY.replace("-", "")),  # pre- and post-war; but -- is a dash
+        "apostrophe": _State(_LETTER, "" if in_single else _ANY.replace("'", "")),  # dogs'
+        "inches": _State({}, _ANY.replace('"', "")),  # 12"
+        "dot": _State({**_LETTER, "a": "initial"}),
+        "initial": _State(word | {".": "abbreviation"}, _ANY),  # one letter after a dot keeps its own: Ph.D.
+        "abbreviation": _State(word | {"a": "initial"}, _ANY),
+        "call": _State({_LETTERS + _DIGITS: "call", ")": "word"}),  # friend(s)
+        "colon": _State({**_LETTER, "/\\": "address"}),
+        "query": _State({_LETTERS + _DIGITS: "query", "=": "address"}),
+        "address": _State(address, _ANY),  # a URL or a path, less the punctuation of the sentence around it
+        "address tail": _State(address),
+        "address bracket": _State({in_address: "address bracket", ")": "address"}),
+        "symbol": _State(symbol, _ANY),
+        "joined": _State({**symbol, "☃🇦": "symbol"}, _ANY),  # emoji that are drawn as one
+        "flag": _State({**symbol, "🇦": "symbol"}, _ANY),
+        "less": _State({**symbol, "a/": "tag"}, _ANY),
+        "tag": _State({_LETTERS + _DIGITS: "tag", ">": "symbol"}),  # <unk>, </s>
+        # The rest are reached only from a fresh start.
+        "apart": _State({**symbol, **group}, _ANY),
+        "group": _State(group, _SPACES),  # symbols between spaces: :-( and ->
+        "lead": _State({**symbol, **group, "a²": "word", _DIGITS: "number", leads: "second lead"}, _ANY),  # #tag
+        "second lead": _State({**group, "a²": "word", _DIGITS: "number"}, _SPACES),  # --flag, :-D
+        "sign": _State({**symbol, **group, _DIGITS: "number"}, _ANY),  # '90s
+        "less apart": _State({**symbol, **group, _DIGITS: "number", "a/": "tag"}, _ANY),  # <3
+    }
 
 
-@inline
-def _closes_quotation(data: Bytes, at: int, kinds: Bytes) -> bool:
-    """Whether the last such mark on the line, apart from those inside words, opens a quotation."""
-    for before in range(at - 1, max(at - _REACH, -1), -1):
-        if data[before] == _NEWLINE or data[before] == 0:
-            break
-        if data[before] == data[at] and not (_in_word(data[before - 1], kinds) and _in_word(data[before + 1], kinds)):
-            return data[before + 1] > _SPACE and not _in_word(data[before - 1], kinds)
-    return False
+def _old_rules(*_: bool) -> dict[str, _State]:
+    """Those of version 1, which kept only don't, well-known and 3.14 whole."""
+    word = {**_LETTER, _MARKS: "word", "'-’": "inside"}
+    return {
+        "word": _State(word, _ANY),
+        "fresh": _State(_FIRST),
+        "touching": _State(_FIRST),
+        "number": _State({**word, ",.": "comma"}, _ANY),
+        "inside": _State(_LETTER),
+        "comma": _State({_DIGITS: "number", "²": "word"}),
+        "symbol": _State({_MARKS: "symbol"}, _ANY),
+    }
 
 
-@inline
-def _address_end(data: Bytes, at: int, kinds: Bytes) -> int:
-    """Where a URL or a path ends: at white space, less the punctuation and brackets of the sentence around it."""
-    end, depth = at + 1, 0
-    while True:
-        point, width, kind = character(data, at, kinds)
-        depth += (point == _LEFT) - (point == _RIGHT)
-        at += width
-        quoting = _can(point, _STOPS_ADDRESS) or (point >= 0x80 and kind <= ALONE)
-        if kind <= SPACE or depth < 0 or quoting:
-            return end
-        if kind > ALONE or _can(point, _ENDS_ADDRESS):
-            end = at
+def classes(kinds: Bytes) -> Bytes:
+    """The class of each code point, given its kind."""
+    found = kinds.copy()
+    for index, character in enumerate(_CLASSES[len(_KINDS) :], len(_KINDS)):
+        if ord(character) < len(kinds) - 1:
+            found[ord(character)] = index
+    return found
 
 
-@inline
-def word_goes_on(data: Bytes, start: int, at: int, kinds: Bytes) -> int:
-    """A word that began at `start` meets a symbol. Returns the byte that it goes on to, or 0 if it ends here."""
-    point, width, _ = character(data, at, kinds)
-    following, _, next_kind = character(data, at + width, kinds)
-    after_digit = _ZERO <= data[at - 1] <= _NINE
-    address = point == _COLON and ((following == _SLASH) | (following == _BACKSLASH))
-    if point == _SLASH or (point == _QUESTION and next_kind >= DIGIT):  # after a dot, as in example.com/a?b=1
-        for before in range(max(start, at - _REACH), at):
-            address |= data[before] == _DOT
-    if address:
-        return _address_end(data, at, kinds)
-    if point == _LEFT:
-        return _closed_by(data, at + 1, _RIGHT, kinds)  # friend(s)
-    if next_kind >= DIGIT and _can(point, _INSIDE):
-        belongs = True
-    elif point == _COMMA:
-        belongs = after_digit and next_kind == DIGIT  # 1,000
-    elif point == _DOT:
-        belongs = at - 2 > start and data[at - 2] == _DOT and not after_digit and following != _DOT  # Ph.D.
-    elif point == _APOSTROPHE or (point == _QUOTE and after_digit):
-        belongs = following != point and not _closes_quotation(data, at, kinds)  # dogs', 12"
-    else:
-        belongs = _can(point, _TRAILS) and not (point == _HYPHEN and following == _HYPHEN)  # a dash is no hyphen
-    return at + width if belongs else 0
-
-
-@inline
-def symbol_goes_on(data: Bytes, start: int, before: int, kinds: Bytes) -> tuple[int, bool]:
-    """The byte that a token that starts with a symbol goes on to, and whether it is the start of a word.
-
-    `before` is the first character of the token that it touches, or a space.
-    """
-    point, width, _ = character(data, start, kinds)
-    at = start + width
-    following, next_width, next_kind = character(data, at, kinds)
-    if _FLAG_A <= point <= _FLAG_Z and _FLAG_A <= following <= _FLAG_Z:
-        return at + next_width, False
-    end = _closed_by(data, at + (following == _SLASH), _GREATER, kinds) if point == _LESS else 0
-    if end:
-        return end, False  # <unk>, </s>
-    if before == _SPACE:  # a group of symbols between spaces, as in :-( or ->
-        end = at
-        while end < start + _REACH and data[end] < 0x80 and (kinds[data[end]] == SYMBOL or data[end] == _UNDERSCORE):
-            end += 1
-        if point < 0x80 and character(data, end, kinds)[2] <= SPACE:
-            return end, False
-    if before != _SPACE and not _can(before, _OPENS):
-        return at, False
-    if _can(point, _LEADS) and _can(following, _LEADS) and _in_word(data[at + 1], kinds) and data[at + 1] < 0x80:
-        return at + 1, True
-    return at, (_can(point, _LEADS) and next_kind >= DIGIT) or (_can(point, _LEADS_DIGIT) and next_kind == DIGIT)
-
-
-@inline
-def joins_emoji(mark: int, next_kind: int) -> bool:
-    """A zero-width joiner makes one emoji of two."""
-    return mark == _JOINER and next_kind == SYMBOL
-
-
-@inline
-def word_went_on(data: Bytes, at: int, kinds: Bytes) -> int:
-    """`word_goes_on` by the rules of version 1, which kept only don't, well-known and 3.14 whole."""
-    point, width, _ = character(data, at, kinds)
-    next_kind = character(data, at + width, kinds)[2]
-    in_word = ((point == _APOSTROPHE) | (point == _HYPHEN) | (point == _CURLY)) and next_kind >= DIGIT
-    in_number = ((point == _COMMA) | (point == _DOT)) and next_kind == DIGIT and _ZERO <= data[at - 1] <= _NINE
-    return at + width if in_word or in_number else 0
+def automaton(old: bool) -> Bytes:
+    """The next state, by the open quotations (double is 1, single is 2), the state, and the class of the character."""
+    tables = []
+    for quoted in range(4):
+        states = {"": _State({})} | (_old_rules if old else _rules)(bool(quoted & 1), bool(quoted & 2))
+        numbers = {name: number for number, name in enumerate(states)}
+        for moves, ends_before in states.values():
+            to = {character: numbers[name] for characters, name in moves.items() for character in characters}
+            tables.append([to.get(character, STOPPED) + MAY_END * (character in ends_before) for character in _CLASSES])
+    return np.array(tables, np.uint8).reshape(4, -1, len(_CLASSES))
