@@ -196,6 +196,13 @@ def test_the_printed_command_repeats_the_run(cli, tmp_path):
     assert (run["vocabulary"], run["count_table"]["valid_loss"]) == (34, published(1.159))
 
 
+def test_the_corpus_replaces_no_other_text(cli, write):
+    mine = write("my only copy\n")
+    assert "other text" in cli("lesson", "--corpus", mine).error and mine.read_text() == "my only copy\n"
+    again = write("\n".join(toy.sentences()) + "\n")
+    assert cli("lesson", "--corpus", again).code == 0
+
+
 def test_json(cli, figures):
     assert cli("lesson", "--json").json == figures | {"report": None}
 

@@ -51,13 +51,18 @@ def _show(parts: Parts) -> None:
 @json_option
 def lesson(corpus: Path | None, report: Path | None, json: bool) -> None:
     """Watch a bigram model learn a toy language, with exercises."""
+    from gradgram.lesson import toy
     from gradgram.lesson.figures import Lesson
     from gradgram.lesson.practice import practice
     from gradgram.lesson.story import story
     from gradgram.runtime.files import check_writable, writing
+    from gradgram.text.inputs import protect_other_text
 
     for path in filter(None, (corpus, report)):  # what cannot be written is refused before the work, not after it
         check_writable(path)
+    text = "".join(f"{sentence}\n" for sentence in toy.sentences()).encode() if corpus else b""
+    if corpus:
+        protect_other_text(corpus, text)
     if report:
         from gradgram import report as pages
 
@@ -66,7 +71,7 @@ def lesson(corpus: Path | None, report: Path | None, json: bool) -> None:
     figures = worked.figures(str(corpus or "toy.txt"))
     if corpus:
         with writing(corpus) as file:
-            file.writelines(f"{sentence}\n".encode() for sentence in worked.sentences)
+            file.write(text)
     if report:
         pages.write_page(worked.run, report, title="A bigram model learns a toy language")
     if json:
