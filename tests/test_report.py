@@ -1,235 +1,164 @@
-"""The page in a real browser, the figures behind it, its charts in Python, and the notebook."""
+"""The figures behind a page, its charts in Python, and the notebook. test_page.py has the page in a browser."""
 
+import base64
+import gzip
 import json
 import math
-import re
 import runpy
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gradgram as gg
 from gradgram.lesson import toy
+from gradgram.lesson.figures import Lesson
+from gradgram.report import recording, rows
 from gradgram.report.findings import Findings
-from gradgram.report.rows import OTHER
 from gradgram.text import visible
+from test_subwords import byte_pairs
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-VIEWS = ["learning", "table", "row", "cost", "knobs", "surprise", "memory"]
-HOSTILE = ["</script>", "<img/src=x/onerror=alert(1)>", "[bold]", "\"'`\\", "__proto__", "constructor", "if", "<!--"]
-HOSTILE += ["{{7*7}}", "datum.label", "&amp;", "语言"]
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+LINES = [" ".join(f"w{n}" for n in line) for line in np.random.default_rng(0).zipf(1.5, (400, 10)) % 300]
 
 
 @pytest.fixture(scope="module")
 def lesson():
-    corpus = gg.Corpus.from_texts(toy.sentences(), tokens="space", unit="stream", closed_vocab=True)
-    return gg.train(corpus, optimizer="gd", lr=10, steps=3000, init_scale=0.1)
+    return Lesson().run
 
 
 @pytest.fixture(scope="module")
 def wide():
     """Far more tokens than a page shows."""
-    lines = np.random.default_rng(0).zipf(1.5, (400, 10)) % 300
-    return gg.train(gg.Corpus.from_texts((" ".join(f"w{n}" for n in line) for line in lines), tokens="space"))
+    return gg.train(gg.Corpus.from_texts(LINES, tokens="space"), plain=True)
 
 
-@pytest.fixture(scope="module")
-def browser(peer, program):
-    with peer("playwright.sync_api").sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program("chromium"), args=[*QUIET.split(), "--disable-sync"])
+def unpacked(text):
+    return json.loads(gzip.decompress(base64.b64decode(text)))
 
 
-@pytest.fixture
-def visit(browser):
-    """Open a page with no network. It must draw every chart, fit its window, fetch nothing and log nothing."""
-    context, faults = browser.new_context(offline=True), []
-    context.route(re.compile("^(?!file:)"), lambda route: route.abort())
-    context.set_default_timeout(120_000)
-
-    def open_page(path, width=1366):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.add_init_script("addEventListener('error', () => (document.body.dataset.ready = 'broken'))")
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-ready]")
-        assert not faults
-        charts = json.loads(page.locator("#data").text_content())["charts"]
-        assert page.locator("[data-chart]").count() == len(charts)
-        for name in charts:
-            assert page.locator(f"[data-chart={name}] svg .role-mark > *").count(), name
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert "undefined" not in page.inner_text("body") and path.stat().st_size < 4e6
-        return page
-
-    yield open_page
-    context.close()
-    assert not faults
-
-
-def views(page):
-    return [section.get_attribute("id") for section in page.locator("section").all()]
-
-
-def live(page, name):
-    return page.locator(f"[data-live={name}]").first.text_content()
-
-
-def drawing(page, name):
-    return page.locator(f"[data-chart={name}] svg").inner_html()
-
-
-def labels(page, name):
-    return page.locator(f"[data-chart={name}] .role-axis-label text").all_text_contents()
-
-
-def check_controls(page):
-    """The slider moves what depends on the step, and a click on a row what depends on the context."""
-    before = {name: drawing(page, name) for name in ("loss", "learned", "difference", "row", "gradient", "counted")}
-    page.locator("#step").fill("1")
-    assert live(page, "step") == "1"
-    assert [name for name in before if drawing(page, name) == before[name]] == ["counted"]
-    before = {name: drawing(page, name) for name in ("counted", "row", "gradient", "frequency", "loss")}
-    cells, contexts = page.locator("[data-chart=learned] .role-mark path"), page.locator("option").all_text_contents()
-    cells.nth(cells.count() // len(contexts) * 2 + 5).click()  # in the third row
-    assert live(page, "context") == page.input_value("#context") == contexts[2]
-    assert [name for name in before if drawing(page, name) == before[name]] == ["loss"]
-
-
-def test_the_lessons_page_replays_its_run(lesson, visit, tmp_path):
-    gg.write_page(lesson, path := tmp_path / "page.html")
-    page = visit(path)
-    assert views(page) == VIEWS
-    assert [live(page, name) for name in ("step", "train", "valid", "token", "learned")] == [
-        "3,000",
-        "1.161",
-        "1.162",
-        "ball",
-        "0.152",
-    ]
-    assert page.locator("#surprise p .token").all_text_contents()[:2] == ["the", "a"]  # where more memory gains most
-    assert "0.992" in page.inner_text("#surprise") and page.locator("#knobs .failed").count() == 1
-    check_controls(page)
-    assert (live(page, "train"), live(page, "valid")) == ("3.361", "3.362")
-    before = drawing(page, "surprise")
-    page.locator("#p").fill("0.25")
-    assert (live(page, "surprise"), live(page, "push")) == (f"{math.log(4):.3f}", "−0.750")
-    assert drawing(page, "surprise") != before
-    page.locator("#step").fill(str(int(page.get_attribute("#step", "max")) - 2))
-    page.click("#play")
-    page.wait_for_selector("#play:not(.playing)")
-    assert live(page, "step") == "3,000"
-
-
-def test_a_real_texts_page_works_on_a_phone(real, cli, visit, tmp_path):
-    result = cli("train", real("tinyshakespeare.txt"), "--report", path := tmp_path / "page.html", "--json")
-    page = visit(path, width=390)
-    assert views(page) == VIEWS and str(path) in result.err
-    assert live(page, "valid") == f"{result.json['history'][-1]['valid_loss']:.3f}"
-    assert labels(page, "learned").count("all others") == 1 and "overfits" in page.inner_text("#learning")
-    check_controls(page)
-
-
-def test_tokens_stay_text(write, cli, visit, tmp_path):
-    lines = (" ".join(np.random.default_rng(seed).permutation(HOSTILE)) for seed in range(40))
-    text, path, model = write("\n".join(lines)), tmp_path / "page.html", tmp_path / "<b>.gg"
-    shown = cli("train", text, "--tokens", "space", "--report", path, "-o", model).out
-    assert "[bold]" in shown and "</script>" in shown
-    assert cli("report", model, "-o", tmp_path / "model.html", "--valid", text).code == 0
-    for page in map(visit, (path, tmp_path / "model.html")):
-        assert set(HOSTILE) <= set(page.locator("option").all_text_contents())
-        assert {token[:8] for token in HOSTILE} <= {label[:8] for label in labels(page, "learned")}  # long ones are cut
-        assert set(HOSTILE) <= set(page.locator("#surprise .passage span").all_text_contents())
-        page.select_option("#context", label=HOSTILE[1])
-        assert live(page, "context") == HOSTILE[1]
-        at = page.locator("option").all_text_contents().index(HOSTILE[1])
-        cells = page.locator("[data-chart=learned] .role-mark path")
-        cells.nth(cells.count() // page.locator("option").count() * at + 1).hover()
-        assert HOSTILE[1] in page.inner_text("#vg-tooltip-element")
-        assert page.locator("img").count() == 0 and page.locator("script").count() == 3
-    assert page.inner_text("h1") == "Inside <b>.gg"
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "absent"),
-    [
-        ("a b\tc\n" * 30, "--tokens char --unit stream --order 3", []),
-        ("a b c\nb c\n" * 15, "--order 1 --init-scale 1", []),
-        ("a b c\nb c\n" * 15, "--order 8 --closed-vocab --steps 0", []),
-        ("a b c\n", "", ["surprise"]),
-        ("a", "--tokens char --unit stream --order 1 --closed-vocab", ["surprise", "memory"]),
-        ("a b\nc d\n", "--min-count 5", []),
-        ("a b c\n", "--unit stream", ["surprise"]),
-    ],
-)
-def test_any_run_has_a_page(text, options, absent, write, cli, visit, tmp_path):
-    result = cli("train", write(text), *options.split(), "--report", path := tmp_path / "page.html")
-    assert result.code == 0 and views(visit(path)) == [view for view in VIEWS if view not in absent]
-
-
-@pytest.mark.parametrize("options", ["--lr 1e4", "--lr 1e300 --weight-decay 1"])
-def test_a_run_that_diverged_has_a_page_that_says_so(options, write, cli, visit, tmp_path):
-    text, path = write("\n".join(toy.sentences()[:100])), tmp_path / "page.html"
-    result = cli("train", text, "--optimizer", "gd", "--steps", 50, *options.split(), "--report", path)
-    page = visit(path)
-    assert result.code == 1 and "diverged" in page.inner_text(".warning") and "surprise" not in views(page)
-
-
-def test_compared_runs_fill_the_knobs_view(write, cli, visit, tmp_path):
-    text, path = write("\n".join(toy.sentences()[:100])), tmp_path / "page.html"
-    options = ["--optimizer", "gd", "--steps", 30, "--lr", 1, "--lr", 5000]
-    runs = cli("train", text, *options, "--report", path, "--json").json["runs"]
-    cells = visit(path).locator("#knobs td").all_text_contents()
-    assert cells[::4] == ["rate 1", "rate 5000"] and cells[3::4] == ["", "fails"]
-    assert cells[1::4] == [f"{run['history'][-1]['train_loss']:.3f}" for run in runs]
-
-
-@pytest.mark.parametrize("name", ["test.arpa", "test_nounk.arpa"])
-def test_another_tools_model_has_the_views_that_apply(name, real, write, cli, visit, tmp_path):
-    model, path, valid = real(f"arpa/{name}"), tmp_path / "page.html", write("looking on a little unheard loin\n")
-    assert cli("report", model, "-o", path).code == 0
-    assert views(visit(path)) == ["table", "row", "cost", "memory"]
-    assert cli("report", model, "-o", path, "--valid", valid).code == 0
-    page = visit(path)
-    assert f"loss {cli('score', model, valid, '--json').json['loss']:,.3f}" in page.inner_text("#surprise")
-    assert live(page, "token") == gg.load(model).predict(live(page, "context").split())[0].token
+def data_of(page):
+    return unpacked(page.read_text("utf-8").partition('type="application/gzip">')[2].partition("<")[0])
 
 
 def test_the_other_column_adds_up_the_rest(wide):
-    rows = Findings(wide).rows
-    whole = wide.replay(rows.contexts, rows.steps)
-    for grid in (rows.common, rows.likely):
-        for row, names in enumerate(grid.names):
-            ids = wide.vocabulary.ids(names[:-1])
-            counted = whole.counts / whole.counts.sum(axis=1, keepdims=True)
-            pairs = (grid.learned, whole.probabilities), (grid.gradient, whole.gradient), (grid.counted, counted)
-            for shown, full in pairs:
-                assert shown[..., row, :-1] == pytest.approx(full[..., row, ids], abs=1e-12)
-                assert shown[..., row, -1] == pytest.approx(np.delete(full[..., row, :], ids, -1).sum(-1), abs=1e-12)
+    found = Findings(wide)
+    grid, whole = found.grid, wide.replay(found.grid.contexts, found.steps)
+    ids, counted = wide.vocabulary.ids(grid.columns[:-1]), whole.counts / whole.counts.sum(axis=1, keepdims=True)
+    for shown, full in ((grid.learned, whole.probabilities), (grid.counted, counted)):
+        assert shown[..., :-1] == pytest.approx(full[..., ids], abs=1e-12)
+        assert shown[..., -1] == pytest.approx(np.delete(full, ids, -1).sum(-1), abs=1e-12)
 
 
 def test_no_token_is_spelled_like_the_other_column():
-    assert visible.token(OTHER) != OTHER
+    assert visible.token(rows.OTHER) != rows.OTHER
+
+
+@given(st.floats(1e-200, 1), st.floats(-1, 1), st.integers(0, 10))
+def test_a_shortened_probability_keeps_the_digits_that_a_page_shows(p, offset, closeness):
+    counted = p * (1 + offset / 10**closeness)
+    short = float(rows._short(np.array(p), counted))
+    assert short == pytest.approx(p, rel=0.0051) and short - counted == pytest.approx(p - counted, rel=0.006, abs=1e-15)
+    assert f"{short:.3f}" == f"{p:.3f}" or abs(1000 * p % 1 - 0.5) < 1e-9
+
+
+def test_close_ups_have_the_counts_of_the_text_and_the_rows_of_the_table():
+    corpus = gg.Corpus.from_texts(LINES, tokens="space")
+    run = gg.train(corpus, 3, valid=gg.Corpus.from_texts(["w1 w299 w298 new w2"], tokens="space"), steps=30)
+    padded = [["<s>", *line.split(), "</s>"] for line in LINES]
+    ngrams = Counter((tuple(line[max(at - 2, 0) : at]), line[at]) for line in padded for at in range(1, len(line)))
+    data = unpacked(recording.packed(found := Findings(run), {}, 10**7))
+    whole = [row for row in data["rows"] if row["seen"] is not None]
+    assert {tuple(row["context"]) for row in whole} > {context for context, _ in ngrams}  # with some never seen
+    for row in whole[::20] + [row for row in whole if not row["seen"]]:
+        context = tuple(row["context"])
+        assert row["counts"] == [ngrams[context, token] for token in row["tokens"]]
+        assert row["seen"] == sum(count for (before, _), count in ngrams.items() if before == context)
+        exact = run.replay([context], found.steps).probabilities[:, 0, run.vocabulary.ids(row["tokens"])]
+        assert np.transpose(row["learned"]) == pytest.approx(exact, rel=0.0051)
+    shorter = next(row for row in data["rows"] if row["context"] == ["w1"])
+    backed_off = run.experiment.counted("kneser-ney", 3).predict(["unheard", "w1"], 12)
+    assert shorter["tokens"] == [token for token, _ in backed_off]
+    assert np.ravel(shorter["learned"]) == pytest.approx([p for _, p in backed_off], rel=0.0051)
+
+
+def test_the_rarest_contexts_go_until_the_page_fits(wide):
+    found = Findings(wide)
+    whole = recording.packed(found, {}, 10**7)
+    cut = recording.packed(found, {}, room := len(whole) - 3000)
+    kept, every = unpacked(cut)["rows"], unpacked(whole)["rows"]
+    assert len(cut) <= room and len(found.needed) <= len(kept) < len(every) and kept == every[: len(kept)]
+
+
+def test_a_large_vocabulary_fits_3_mb_with_thousands_of_contexts(real, tmp_path):
+    gg.write_page(gg.train(real("ptb.train.txt"), tokens="space", steps=60), path := tmp_path / "page.html")
+    assert path.stat().st_size < 3e6 and len(data_of(path)["rows"]) > 2000
+
+
+@pytest.mark.parametrize("unit", ["line", "stream"])
+@pytest.mark.parametrize("kind", ["ids", "subwords"])
+def test_ids_and_subwords_have_pages(kind, unit, peer, write, tmp_path):
+    if kind == "ids":
+        text, options = "\n".join(LINES).replace("w", ""), {"tokens": "ids", "vocab_size": 300}
+    else:
+        peer("tokenizers")
+        text = "\n".join(toy.sentences()[:200])
+        options = {"tokens": write(json.dumps(byte_pairs(text, 30)), "tokenizer.json")}
+    run = gg.train(source := write(text), 3, unit=unit, steps=20, **options)
+    for subject, valid in ((run, None), (run.model, source)):
+        gg.write_page(subject, path := tmp_path / "page.html", valid=valid)
+        data = data_of(path)
+        assert data["passages"]["samples"] and len(data["passages"]["scored0"]) > 50
+        assert all(
+            data["rows"][word["row"]]["context"] == word["after"].split() for word in data["passages"]["scored0"]
+        )
+
+
+def test_very_long_tokens_are_cut_short(tmp_path):
+    lines = [f"a {letter * 500_000} b" for letter in "xyz"] * 4
+    gg.write_page(gg.train(gg.Corpus.from_texts(lines, tokens="space"), steps=3), path := tmp_path / "page.html")
+    assert path.stat().st_size < 1.5e6 and "x" * 39 + "…" in path.read_text("utf-8")
+
+
+def test_runs_that_differ_in_no_knob_are_all_compared(wide):
+    (trials,) = Findings(wide, [wide.again(steps=5), wide.again(optimizer="gd", lr=0.1, steps=5)]).trials
+    assert list(trials.runs) == ["run 1: adam", "run 2: adam", "run 3: gd"]
+
+
+def test_the_most_surprising_words_are_those_that_explain_finds(write):
+    model = gg.count(gg.Corpus.from_texts(LINES[:300], tokens="space"))
+    found = Findings(model, valid=(valid := write("\n".join(LINES[300:]))))
+    tokens = model.explain(valid)
+    worst = max((token for token in tokens if not token.unknown), key=lambda token: token.surprise)
+    surprises = [word.surprise for _, word in found.surprising]
+    assert len(surprises) == 10 and surprises == sorted(surprises, reverse=True) and surprises[0] == worst.surprise
+    assert set(found.unknown) == set(" ".join(LINES[300:]).split()) - set(model.vocabulary) != set()
 
 
 def test_marks_are_the_runs_that_the_text_never_has(lesson):
     tokens = " ".join(toy.sentences()).split()[: len(lesson.experiment.training)]
     seen = set(zip(tokens, tokens[1:], tokens[2:], strict=False))
-    words = [word for sample in Findings(lesson).samples for word in sample[2:]]
+    words = [word for sample in Findings(lesson).samples for word in sample]
     assert [word.new for word in words] == [(*word.context, word.token) not in seen for word in words]
     assert 0 < sum(word.new for word in words) < len(words) / 2
 
 
 def test_shades_are_the_models_surprises(wide):
-    for word in Findings(wide).readings[0].excerpt:
-        probability = wide.model.distribution(word.context)[wide.vocabulary.index(word.token)]
-        assert word.surprise == pytest.approx(-math.log(probability), abs=1e-5)
+    found = Findings(wide)
+    words = found.scored[0].excerpt
+    for word, by_step in zip(words, rows.surprises_by_step(wide, words, found.steps), strict=True):
+        token = wide.vocabulary.index("<unk>" if word.unknown else word.token)
+        assert word.surprise == pytest.approx(-math.log(wide.model.distribution(word.context)[token]), abs=1e-5)
+        assert [by_step[0], by_step[-1]] == pytest.approx([math.log(len(wide.vocabulary)), word.surprise], abs=0.0051)
+
+
+def test_both_models_read_the_same_stream(lesson):
+    own, longer = ([word.token for word in scored.words] for scored in Findings(lesson).scored)
+    assert own == longer == " ".join(toy.sentences()).split()[-len(own) :]
 
 
 def test_the_extra_work_is_bounded(wide, monkeypatch):
@@ -243,11 +172,11 @@ def test_the_extra_work_is_bounded(wide, monkeypatch):
 
 def test_charts_can_be_changed_and_saved(lesson, tmp_path):
     charts = gg.charts(lesson, step=77, context="red")
-    assert all(chart.to_dict(validate=True) for chart in charts.values()) and len(charts) == 13
+    assert all(chart.to_dict(validate=True) for chart in charts.values()) and len(charts) == 14
     charts["row"].properties(title="Mine").save(tmp_path / "row.svg")
     drawn = (tmp_path / "row.svg").read_text("utf-8")
     row = np.exp(lesson.logits("red", step=77))
-    assert ">Mine<" in drawn and ">bus<" in drawn and f"model: {row.max() / row.sum():.3g}" in drawn
+    assert ">Mine<" in drawn and ">bus<" in drawn and f"bus: probability {row.max() / row.sum():.3g}" in drawn
     assert set(gg.charts(lesson.model)) == {"learned", "row", "frequency", "surprise", "push"}
 
 

@@ -21,16 +21,18 @@ def _facts(subject: Run | Model | Score) -> dict[str, str]:
         return {"method": method, "order": str(subject.order), **size, "n-grams": f"{ngrams:,}"}
     step, train, valid = subject.history[-1]
     how = {"optimizer": subject.options.optimizer, "rate": f"{subject.lr:g}", "steps": f"{step:,}"}
-    return size | how | {"training loss": number(train), "held-out loss": number(valid)}
+    kept = {f"kept: {subject.kept} smoothing": number(subject.ladder["learned"])} if subject.better else {}
+    return size | how | {"training loss": number(train), "held-out loss": number(valid)} | kept
 
 
 def _picture(subject: Run | Model) -> str:
     """A run's losses, or a model's table."""
     import vl_convert
 
-    from gradgram.report import gallery
+    from gradgram.report import curves, gallery
 
-    chart = gallery.of_table(Findings(subject))["loss" if isinstance(subject, Run) else "learned"]
+    found = Findings(subject)
+    chart = curves.loss(found.run, found.steps) if found.run else gallery.of_table(found)["learned"]
     return base64.b64encode(vl_convert.vegalite_to_png(chart.properties(width=520).to_dict(), scale=2)).decode()
 
 

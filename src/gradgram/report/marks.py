@@ -1,10 +1,9 @@
 """What all the charts share: the colour code, and the way that data is handed over."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
-import numpy as np
 
 from gradgram.runtime.arrays import Float64s
 
@@ -13,52 +12,61 @@ Chart = alt.Chart | alt.LayerChart
 # From Okabe and Ito's palette for colour-blind readers. Dashes and shapes repeat what the colours say.
 COLOURS = {"learned": "#0072b2", "counted": "#e69f00", "surprise": "#cc79a7", "failed": "#d55e00", "ink": "#1c2430"}
 LEARNED, COUNTED, SURPRISE, FAILED, INK = COLOURS.values()
-GREY, PAPER = "#8a93a0", "#f7f8fa"
+GREEN, BROWN, GREY, PAPER = "#009e73", "#7a4b00", "#8a93a0", "#f7f8fa"
 SOLID, DASHED, DOTTED = [1, 0], [7, 5], [2, 3]
 WIDTH = 400  # on a page, a chart takes the width that it is given
-_COLUMNS = "containerSize()[0] > 1150 ? 5 : containerSize()[0] < 540 ? 1 : 2"  # of a legend with long labels
+_COLUMNS = "width > 1100 ? 5 : width < 475 ? 1 : 2"  # of a legend with long labels
 
 
-def rounded(value: float | None) -> float | None:
+class Stroke(NamedTuple):
+    """Lines are drawn in order, widest first, so that one which follows another does not hide it."""
+
+    colour: str
+    dashes: list[int] = SOLID
+    width: float = 3
+
+
+def rounded(value: float | None, digits: int = 4) -> float | None:
     """Short enough for a page. JSON has no NaN and no infinity."""
-    return float(f"{value:.4g}") if value is not None and math.isfinite(value) else None
+    return float(f"{value:.{digits}g}") if value is not None and math.isfinite(value) else None
 
 
 def plot(records: list[dict[str, Any]]) -> alt.Chart:
     return alt.Chart({"values": records})
 
 
-def cells(steps: list[int], only: str, **fields: Float64s) -> alt.Chart:
-    """A record for each cell of some arrays of (steps, rows, columns), of the rows for which `only` holds.
+def described(chart: alt.Chart, text: str) -> alt.Chart:
+    """Give each mark its figures in words, by an expression. On a page, these are the marks that can be pointed at."""
+    return chart.transform_calculate(figures=text).encode(description="figures:N", tooltip="figures:N")
 
-    A row travels as one list, which is a sixth of the size, and is spread out in the browser.
+
+def cells(values: Float64s) -> alt.Chart:
+    """A record for each cell of a grid. If there is a grid for each step, `frame` chooses its `value`.
+
+    A row travels as one list, which is far smaller, and is spread out in the browser.
     """
+    by_step = values.reshape(-1, *values.shape[-2:]).transpose(1, 2, 0).tolist()
     records = [
-        {"step": steps[frame], "row": row}
-        | {name: list(map(rounded, values[frame, row].tolist())) for name, values in fields.items()}
-        for frame, row in np.ndindex(next(iter(fields.values())).shape[:2])
+        {"row": row, "series": [[rounded(value, 3) for value in series] for series in columns]}
+        for row, columns in enumerate(by_step)
     ]
-    chart = (
-        plot(records).transform_filter(only).transform_calculate(column=f"sequence(datum.{next(iter(fields))}.length)")
-    )
-    return chart.transform_flatten(["column", *fields])
+    chart = plot(records).transform_calculate(column="sequence(datum.series.length)")
+    value = "datum.series[frame]" if values.ndim == 3 else "datum.series[0]"
+    return chart.transform_flatten(["column", "series"]).transform_calculate(value=value)
 
 
-def lines(styles: dict[str, tuple[str, list[int]]]) -> dict[str, Any]:
-    """The encodings that give each `series` its colour and its dashes, in one legend."""
-    colours, dashes = zip(*styles.values(), strict=True)
+def lines(strokes: dict[str, Stroke]) -> dict[str, Any]:
+    """The encodings that give each `series` its stroke, in one legend."""
+    columns = 2 if max(map(len, strokes)) < 16 else alt.ExprRef(_COLUMNS)
     legend = alt.Legend(
-        title=None,
-        orient="bottom",
-        columns=2 if max(map(len, styles)) < 16 else alt.ExprRef(_COLUMNS),
-        symbolType="stroke",
-        symbolSize=600,
-        symbolStrokeWidth=3,
-        labelLimit=320,
+        title=None, orient="bottom", columns=columns, symbolType="stroke", symbolSize=700, labelLimit=320
+    )
+    colours, dashes, widths = (
+        alt.Scale(type="ordinal", domain=list(strokes), range=list(values))
+        for values in zip(*strokes.values(), strict=True)
     )
     return {
-        "color": alt.Color("series:N", scale=alt.Scale(domain=list(styles), range=list(colours)), legend=legend),
-        "strokeDash": alt.StrokeDash(
-            "series:N", scale=alt.Scale(domain=list(styles), range=list(dashes)), legend=legend
-        ),
+        "color": alt.Color("series:N", scale=colours, legend=legend),
+        "strokeDash": alt.StrokeDash("series:N", scale=dashes, legend=legend),
+        "strokeWidth": alt.StrokeWidth("series:O", scale=widths, legend=legend),
     }

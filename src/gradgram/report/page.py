@@ -1,22 +1,26 @@
 """Put the findings, their charts and the scripts that draw them into one HTML file."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradgram.errors import GradgramError, extra
+from gradgram.estimate.descent.compare import MARGIN
 from gradgram.estimate.descent.run import Run
 from gradgram.model.model import Model
 from gradgram.options.checked import checked
-from gradgram.report import rows
+from gradgram.report import passages, recording, rows
 from gradgram.report.findings import Findings
 from gradgram.runtime.files import PathLike, check_writable, replacing
 from gradgram.text import visible
+from gradgram.text.inputs import protect
 
 if TYPE_CHECKING:
     from gradgram.report.marks import Chart
+
+_MOST_BYTES = 2_950_000  # of a page
 
 
 def require(path: PathLike | None = None) -> None:
@@ -61,32 +65,20 @@ def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {
         "number": visible.number,
-        "token": visible.token,
-        "context": rows.name,
+        "token": passages.spelling,
+        "context": passages.name,
         "whole": "{:,}".format,
     }
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment.get_template(template).render(values)
 
 
-def _readouts(found: Findings) -> dict[str, Any]:
-    """What the sentences of the page say at each step, for each row, and for each row at each step."""
-    shown, run, number = found.rows, found.run, visible.number
-    by_step: list[dict[str, Any]] = [{"at": step, "step": f"{step:,}"} for step in shown.steps]
-    if run and shown.common.counted is not None:
-        gaps = abs(shown.common.learned - shown.common.counted).max(axis=(1, 2))
-        for readout, gap in zip(by_step, gaps.tolist(), strict=True):
-            _, train, valid = run.history[readout["at"]]
-            readout |= {"train": number(train), "valid": number(valid), "gap": number(gap, 4)}
-    by_row = [
-        {"context": name, "seen": f"{seen:,}", "share": f"{100 * seen / shown.total:.3g}%", "token": tokens[0]}
-        for name, seen, tokens in zip(shown.names, shown.seen, shown.likely.names, strict=True)
-    ]
-    if shown.likely.counted is not None:
-        for readout, counted in zip(by_row, shown.likely.counted[:, 0].tolist(), strict=True):
-            readout["counted"] = number(counted)
-    learned = [list(map(number, frame)) for frame in shown.likely.learned[:, :, 0].tolist()]
-    return {"steps": by_step, "rows": by_row, "learned": learned}
+def _title(run: Run | None) -> str:
+    names = [name for name in run.experiment.names if name != "-"] if run else []
+    if not names:
+        return "Watch a language model learn" if run else "Inside a language model"
+    first, *others = names
+    more = f" and {others[0]}" if len(others) == 1 else f" and {len(others):,} more files" if others else ""
+    return f"Watch a model learn {first}{more}"
 
 
 @checked
@@ -104,22 +96,27 @@ def write_page(
     text for a model.
     """
     require(path)
+    protect([path], valid)
     from gradgram.report import gallery, marks
 
     found = Findings(subject, compared, valid)
     specs = {name: chart.to_dict(validate=False) for name, chart in gallery.everything(found).items()}
     web = files("gradgram.report") / "web"
-    html = render(
+    filled = partial(
+        render,
         "page.html",
-        title=title or ("Watch a language model learn" if found.run else "Inside a language model"),
+        title=title or _title(found.run),
         found=found,
         run=found.run,
         other=rows.OTHER,
+        likely=rows.LIKELY,
+        margin=MARGIN,
         colours=marks.COLOURS,
-        data={"charts": specs, **_readouts(found)},
         vega=_vega(),
         style=(web / "page.css").read_text("utf-8"),
-        script=(web / "page.js").read_text("utf-8"),
+        script="\n".join((web / f"{name}.js").read_text("utf-8") for name in ("search", "pointer", "page")),
     )
+    room = _MOST_BYTES - len(filled(data="").encode("utf-8", "replace"))
+    html = filled(data=recording.packed(found, specs, room))
     with replacing(path) as file:
         file.write(html.encode("utf-8", "replace"))

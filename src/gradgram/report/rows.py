@@ -1,88 +1,47 @@
-"""The part of a table that fits on a page: its commonest rows and columns, at some steps."""
+"""The rows of a table that a page holds: a grid of the commonest, and close-ups of thousands more."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.errors import GradgramError
 from gradgram.estimate.descent.run import Run
+from gradgram.model.context import ContextReader
 from gradgram.model.model import Model
-from gradgram.report import passages
-from gradgram.report.passages import Tokens
-from gradgram.runtime.arrays import Float64s, Ids, Int64s
-from gradgram.text import sources, visible
-from gradgram.text.vocabulary import START, Vocabulary
+from gradgram.report.passages import Tokens, Word, drawn, ending, explained, name, opening, spelling
+from gradgram.runtime.arrays import Float64s, Int64s
+from gradgram.text.vocabulary import STOP, Vocabulary
 
 OTHER = "all others"  # no token can look like this, since a token's own spaces are spelled out
-_WHOLE, _CUT = 36, 24  # up to the first many rows or columns are all shown; of more, the second many
-_LIKELY = 12  # tokens in the close-up of a row
-_FRAMES = 32
+LIKELY = 12  # tokens in the close-up of a row
+_WHOLE, _CUT = 36, 24  # a grid shows up to the first many rows or columns whole; of more, the second many
+_SEARCHED = 3000  # whole contexts that can be looked up, and as many shorter ones
+_SAMPLED = 100_000  # tokens that say what is common in a model
 
 
 class Grid(NamedTuple):
-    """Some columns of the rows. Where they are not the whole vocabulary, the last one adds up the rest."""
+    """The commonest rows and columns. Where those are not the whole vocabulary, the last column adds up the rest."""
 
-    names: list[list[str]]  # (rows, columns)
-    learned: Float64s  # (steps, rows, columns)
-    counted: Float64s | None = None  # (rows, columns)
-    gradient: Float64s | None = None  # (steps, rows, columns)
-
-
-@dataclass(frozen=True)
-class ShownRows:
-    steps: list[int]
     contexts: list[Tokens]
     seen: list[int]  # how often each context occurs
-    total: int  # how often any does
-    common: Grid  # the same columns for every row: the commonest tokens
-    likely: Grid  # each row's own likeliest tokens
+    columns: list[str]
+    learned: Float64s  # (steps, rows, columns)
+    counted: Float64s | None = None  # (rows, columns)
 
     @property
     def names(self) -> list[str]:
         return list(map(name, self.contexts))
 
 
-def name(context: Tokens) -> str:
-    return " ".join(map(visible.token, context)) or "no context"
+class CloseUp(NamedTuple):
+    """A context's likeliest tokens. Only a row of a run's table has counts, and more than one step."""
 
-
-def _fitting(size: int) -> int:
-    return size if size <= _WHOLE else _CUT
-
-
-def _commonest(counts: Int64s) -> Int64s:
-    return np.argsort(-counts, kind="stable")[: _fitting(len(counts))]
-
-
-def _likeliest(model: Model, contexts: list[Tokens]) -> Ids:
-    """Each context's likeliest ids. `predict` is quick for a few of them, however large the vocabulary."""
-    rows = ([token for token, _ in model.predict(context, _LIKELY)] for context in contexts)
-    return np.array([model.vocabulary.ids(tokens) for tokens in rows])
-
-
-def _grid(
-    vocabulary: Vocabulary,
-    ids: Ids | Int64s,
-    learned: Float64s,
-    counted: Float64s | None = None,
-    gradient: Float64s | None = None,
-) -> Grid:
-    names = [[visible.token(vocabulary[at]) for at in row] for row in ids.tolist()]
-    if ids.shape[1] == len(vocabulary):
-        return Grid(names, learned, counted, gradient)
-
-    def with_rest(values: Float64s, whole: float) -> Float64s:
-        rest = whole - values.sum(axis=-1, keepdims=True)
-        return np.concatenate([values, np.maximum(rest, 0) if whole else rest], axis=-1)
-
-    return Grid(  # a row's probabilities add up to 1, and its gradient to 0
-        [[*row, OTHER] for row in names],
-        with_rest(learned, 1),
-        None if counted is None else with_rest(counted, 1),
-        None if gradient is None else with_rest(gradient, 0),
-    )
+    context: list[str]
+    tokens: list[str]
+    learned: list[list[float]]  # (tokens, steps)
+    counts: list[int] | None = None
+    seen: int | None = None
 
 
 def spaced_steps(last: int, n: int) -> list[int]:
@@ -91,40 +50,109 @@ def spaced_steps(last: int, n: int) -> list[int]:
     return sorted({0, last} | {step for step in rounded if step < last})
 
 
-def of_run(run: Run, also: int | None = None) -> ShownRows:
-    """`also` is a step to record besides the usual ones."""
-    last = max(len(run.history) - 1 - (run.stopped == "overflow"), 0)  # there is nothing to draw once it overflows
-    steps = sorted({*spaced_steps(last, _FRAMES), also or 0})
-    ranked = run.commonest(_WHOLE + 1)
-    contexts, seen = (list(column) for column in zip(*ranked[: _fitting(len(ranked))], strict=True))
-    common = np.tile(_commonest(run.experiment.training.counts), (len(contexts), 1))
-    likely = _likeliest(run.experiment.counted("add-k", run.options.order) if run.diverged else run.model, contexts)
-    replay = run.replay(contexts, steps, np.hstack([common, likely]))
-    figures = replay.probabilities, replay.counts / np.array(seen)[:, None], replay.gradient
-    left, right = zip(*(np.split(values, [common.shape[1]], axis=-1) for values in figures), strict=True)
-    grids = _grid(run.vocabulary, common, *left), _grid(run.vocabulary, likely, *right)
-    return ShownRows(steps, contexts, seen, run.pairs, *grids)
+def common_contexts(subject: Run | Model) -> Counter[Tokens]:
+    """Whole contexts, and how often each occurs. A model keeps no counts, so its own samples say what is common."""
+    if isinstance(subject, Run):
+        return Counter(dict(subject.commonest(_SEARCHED)))
+    words = explained(subject, drawn(subject, _SAMPLED // 10, 50, seed=0), _SAMPLED)
+    return Counter(word.context for word in words) or Counter({opening(subject): 0})
 
 
-def of_model(model: Model) -> ShownRows:
-    """A model keeps no counts, so its own samples say what is common."""
-    length = max(50, 2 * model.order)
-    ids = passages.first_ids(model, sources.from_texts(passages.drawn(model, 1000, length, seed=0)))[:50_000]
-    counts = Counter(word.context for word in passages.words(model, ids) if word.surprise is not None)
-    opening = () if model.table.tokenizer.options.stream or model.order == 1 else (START,)
-    ranked = counts.most_common(_fitting(len(counts))) or [(opening, 0)]
-    contexts, seen, size = [context for context, _ in ranked], [count for _, count in ranked], len(model.vocabulary)
-    common = np.tile(_commonest(np.bincount(ids, minlength=size)[:size]), (len(contexts), 1))
-    likely = _likeliest(model, contexts)
-    columns = zip(contexts, np.hstack([common, likely]), strict=True)
-    learned = np.array([[model.distribution(context)[row] for context, row in columns]])
-    left, right = np.split(learned, [common.shape[1]], axis=-1)
-    grids = _grid(model.vocabulary, common, left), _grid(model.vocabulary, likely, right)
-    return ShownRows([0], contexts, seen, max(counts.total(), 1), *grids)
+def searchable(subject: Run | Model, whole: Counter[Tokens]) -> list[Tokens]:
+    """The contexts to look up, commonest first: whole ones, and the shorter ones to fall back on."""
+    shorter, vocabulary = Counter[Tokens](), subject.vocabulary
+    for context, seen in whole.items():
+        for length in range(1, len(context)):
+            shorter[ending(context, length)] += seen
+    if isinstance(subject, Run) and subject.options.order > 2:
+        counts = subject.experiment.training.counts
+        shorter |= Counter({(vocabulary[at],): int(counts[at]) for at in _largest(counts, _SEARCHED).tolist()})
+        del shorter[STOP,]
+    ranked = Counter(dict(whole.most_common(_SEARCHED) + shorter.most_common(_SEARCHED)))
+    return [context for context, _ in ranked.most_common()]
 
 
-def index_of(rows: ShownRows, context: str | None) -> int:
-    if context is not None and context not in rows.names:
-        some = ", ".join(map(repr, rows.names[:3]))
-        raise GradgramError(f"The charts show only the commonest contexts, and not {context!r}. Give one like {some}.")
-    return 0 if context is None else rows.names.index(context)
+def _fitting(size: int) -> int:
+    return size if size <= _WHOLE else _CUT
+
+
+def _largest(values: Int64s | Float64s, n: int) -> Int64s:
+    return np.argsort(-values, kind="stable")[:n]
+
+
+def _grid(vocabulary: Vocabulary, ranked: Sequence[tuple[Tokens, int]], ids: Int64s, *tables: Float64s) -> Grid:
+    columns = [spelling(vocabulary[at]) for at in ids.tolist()]
+    if len(ids) < len(vocabulary):
+        columns.append(OTHER)
+        rests = (np.maximum(1 - table.sum(axis=-1, keepdims=True), 0) for table in tables)
+        tables = tuple(np.concatenate(parts, axis=-1) for parts in zip(tables, rests, strict=True))
+    return Grid([context for context, _ in ranked], [seen for _, seen in ranked], columns, *tables)
+
+
+def grid_of_run(run: Run, whole: Counter[Tokens], steps: list[int]) -> Grid:
+    ranked = whole.most_common(_fitting(len(whole)))
+    ids = _largest(run.experiment.training.counts, _fitting(len(run.vocabulary)))
+    replay = run.replay([context for context, _ in ranked], steps, np.tile(ids, (len(ranked), 1)))
+    return _grid(run.vocabulary, ranked, ids, replay.probabilities, replay.counts / replay.totals[:, None])
+
+
+def grid_of_model(model: Model, whole: Counter[Tokens]) -> Grid:
+    """The columns are the tokens that these rows expect most. Each row's likeliest is among them, even <unk>."""
+    ranked, expected = whole.most_common(_fitting(len(whole))), np.zeros(len(model.vocabulary))
+    likeliest = np.zeros(len(expected), bool)
+    for context, seen in ranked:
+        row = model.distribution(context)
+        expected += max(seen, 1) * row
+        likeliest[row.argmax()] = True
+    ids = np.lexsort([-expected, ~likeliest])[: max(_fitting(len(expected)), int(likeliest.sum()))]
+    ids = ids[_largest(expected[ids], len(ids))]
+    return _grid(model.vocabulary, ranked, ids, np.array([[model.distribution(context)[ids] for context, _ in ranked]]))
+
+
+def _short(learned: Float64s, counted: Float64s | float = 0) -> Float64s:
+    """Probabilities with few digits: four decimals, and three digits of each and of its distance from the counts.
+
+    The gradient is worked out from that distance. Each ends in 5, so rounding it again rounds as the original does.
+    """
+    least = np.minimum(learned, np.abs(learned - counted))
+    scale = 10.0 ** np.maximum(2 - np.floor(np.log10(np.maximum(least, 1e-300))), 4)
+    return np.where(least > 0, (np.floor(learned * scale) + 0.5) / scale, learned)
+
+
+def _likeliest(model: Model, contexts: list[Tokens]) -> list[tuple[Int64s, Float64s]]:
+    """Ids and log10 probabilities. Unlike `predict`, this does not take a short context for a sequence's start."""
+    reader = ContextReader(model.table.tokenizer, model.vocabulary)
+    read = ((reader.ids(context), len(context)) for context in contexts)
+    return [model.table.layout.top(ids[len(ids) - length :], LIKELY) for ids, length in read]
+
+
+def _spelled(vocabulary: Vocabulary, ids: Int64s) -> list[str]:
+    return [spelling(vocabulary[at]) for at in ids.tolist()]
+
+
+def close_ups_of_model(model: Model, contexts: list[Tokens]) -> list[CloseUp]:
+    return [
+        CloseUp(list(map(spelling, context)), _spelled(model.vocabulary, ids), _short(10 ** logs[:, None]).tolist())
+        for context, (ids, logs) in zip(contexts, _likeliest(model, contexts), strict=True)
+    ]
+
+
+def close_ups_of_run(run: Run, contexts: list[Tokens], steps: list[int]) -> list[CloseUp]:
+    """The tokens are those that follow each context most often."""
+    ids = np.array([ids for ids, _ in _likeliest(run.experiment.counted("add-k", run.options.order), contexts)])
+    replay = run.replay(contexts, steps, ids)
+    learned = _short(replay.probabilities, replay.counts / np.maximum(replay.totals, 1)[:, None]).transpose(1, 2, 0)
+    figures = learned.tolist(), replay.counts.astype(int).tolist(), replay.totals.astype(int).tolist()
+    return [
+        CloseUp(list(map(spelling, context)), _spelled(run.vocabulary, tokens), *rest)
+        for context, tokens, *rest in zip(contexts, ids, *figures, strict=True)
+    ]
+
+
+def surprises_by_step(run: Run, words: list[Word], steps: list[int]) -> list[list[float]]:
+    """What each word costs the table at each step."""
+    ids = run.vocabulary.ids([word.token for word in words], run.experiment.training.tokenizer.unknown(run.vocabulary))
+    replay = run.replay([word.context for word in words], steps, ids[:, None])
+    with np.errstate(divide="ignore"):
+        surprises: list[list[float]] = (0 - np.log(replay.probabilities[:, :, 0].T)).round(2).tolist()
+    return surprises

@@ -13,9 +13,8 @@ from gradgram.estimate.descent.run import Run, run_on
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
-from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
+from gradgram.text.vocabulary import UNKNOWN
 
-KNOBS = {"lr": "rate", "init_scale": "scale", "weight_decay": "decay"}
 _STEPS, _WORK = 200, 12_000_000  # a trial's most steps, and its most updates of one logit
 _SMALL_TABLE = 15_000  # cells, each of which a random start has to move on its own
 _SAMPLE = 300_000  # tokens
@@ -24,7 +23,7 @@ _SAMPLE = 300_000  # tokens
 class Trials(NamedTuple):
     """Runs to draw together."""
 
-    knob: str  # a key of KNOBS, or "compared" for runs that the user chose
+    knob: str  # the option that they turn, or "compared" for runs that the user chose
     runs: dict[str, Run]  # by their labels
     miniature: bool = False  # they are of a smaller table than the page's run
 
@@ -40,7 +39,7 @@ def _sample(corpus: Corpus, size: int, work: Workspace) -> Corpus:
     """About `size` tokens: sequences at random, or the start of a stream."""
     if len(corpus) <= size:
         return corpus
-    if corpus.tokenizer.options.stream:
+    if not corpus.tokenizer.framing.opening:
         return corpus.parts(size, work)[0]
     return corpus.parts(
         np.random.default_rng(0).permutation(corpus.sequences) < corpus.sequences * size / len(corpus), work
@@ -57,25 +56,38 @@ def _miniature(run: Run) -> Run:
     """A bigram over the commonest tokens of a sample, which is small enough for a random start."""
     whole, work = run.experiment, run.experiment.work
     commonest = np.argsort(-whole.training.counts, kind="stable")[: math.isqrt(_SMALL_TABLE) - 2].tolist()
-    vocabulary = Vocabulary.of(
-        [*(run.vocabulary[at] for at in commonest), UNKNOWN, *[STOP] * (not whole.training.tokenizer.options.stream)]
-    )
+    tokenizer = whole.training.tokenizer
+    vocabulary = tokenizer.vocabulary([*(run.vocabulary[at] for at in commonest), *tokenizer.markers, UNKNOWN])
     training, held_out = (text.recoded(vocabulary, work, vocabulary.find(UNKNOWN)) for text in _samples(whole))
     options = dataclasses.replace(run.options, order=2, lr=None, steps=_STEPS, init_scale=0, weight_decay=0, plain=True)
     return run_on(Experiment(training, held_out, 2, work), options)
 
 
-def _labelled(runs: Sequence[Run], knobs: Sequence[str]) -> dict[str, Run]:
-    return {", ".join(f"{KNOBS[knob]} {setting(run, knob):g}" for knob in knobs): run for run in runs}
+def _settings(run: Run) -> dict[str, str]:
+    """How a run was made, as a label says it."""
+    options = run.options
+    return {
+        "optimizer": options.optimizer,
+        "lr": f"rate {run.lr:g}",
+        "init_scale": f"scale {options.init_scale:g}",
+        "weight_decay": f"decay {options.weight_decay:g}",
+        "order": f"order {options.order}",
+        "seed": f"seed {options.seed}",
+    }
 
 
-def setting(run: Run, knob: str) -> float:
-    return run.lr if knob == "lr" else float(getattr(run.options, knob))
+def _labelled(runs: Sequence[Run]) -> dict[str, Run]:
+    """Each run by the settings in which they differ, and by its number where those do not tell it apart."""
+    settings = list(map(_settings, runs))
+    differing = [name for name in settings[0] if len({each[name] for each in settings}) > 1] or ["lr"]
+    labels = [", ".join(each[name] for name in differing) for each in settings]
+    if len(set(labels)) < len(labels):
+        labels = [f"run {number}: {label}" for number, label in enumerate(labels, 1)]
+    return dict(zip(labels, runs, strict=True))
 
 
 def compared(runs: Sequence[Run]) -> list[Trials]:
-    differing = [knob for knob in KNOBS if len({setting(run, knob) for run in runs}) > 1]
-    return [Trials("compared", _labelled(runs, differing or ["lr"]))]
+    return [Trials("compared", _labelled(runs))]
 
 
 def around(run: Run) -> list[Trials]:
@@ -98,9 +110,9 @@ def around(run: Run) -> list[Trials]:
     slight = 10 ** math.floor(-math.log10(run.pairs))  # just under the gradient that one pair gives
     decays = turned(run, "weight_decay", [0, slight, 100 * slight, 1000 * slight])
     return [
-        Trials("lr", _labelled([*rates, wild], ["lr"])),
-        Trials("init_scale", _labelled(scales, ["init_scale"]), not small),
-        Trials("weight_decay", _labelled(decays, ["weight_decay"])),
+        Trials("lr", _labelled([*rates, wild])),
+        Trials("init_scale", _labelled(scales), not small),
+        Trials("weight_decay", _labelled(decays)),
     ]
 
 
