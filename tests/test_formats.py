@@ -83,13 +83,12 @@ def test_the_fixtures_tell_the_rules_apart(kind):
     assert old["tokens"] != new["tokens"] and old["sampled"] != new["sampled"]
 
 
-def test_naming_the_tokens_asks_for_todays_rules(write):
-    path, new = FOLDER / "1/rules/space.gg", gg.count(write(RULED), tokens="space")
+def test_naming_the_tokens_asks_for_todays_rules():
+    path = FOLDER / "1/rules/space.gg"
     assert [row.token for row in gg.load(path).explain("10\xa0km")] == ["10", "km", "</s>"]
     assert [row.token for row in gg.load(path, tokens="space").explain("10\xa0km")] == ["10\xa0km", "</s>"]
-    with pytest.raises(gg.GradgramError, match="different rules"):
-        gg.mix([path, new])
-    assert gg.mix([path, new], tokens="space").info()["text"]["rules"] == 2
+    with pytest.raises(gg.GradgramError, match="other rules"):
+        gg.load(path).score(gg.Corpus.from_texts([RULED], tokens="space"))
 
 
 def test_this_format_has_a_file_of_every_estimator():

@@ -93,7 +93,9 @@ def split(
                 state = steps[np.uint64(quoted), np.uint64(FRESH if fresh else TOUCHING), np.uint64(kind)]
                 while state:  # the longest match
                     if state == WORD:
-                        at += _lower_case_run(data, at)
+                        end = at = at + _lower_case_run(data, at)
+                        if data[np.uint64(at)] == _SPACE:  # the usual end, without the table
+                            break
                     following, width = _character(data, at, classes)
                     step = steps[np.uint64(quoted), np.uint64(state), np.uint64(following)]
                     end = at if step >= MAY_END else end
@@ -107,7 +109,7 @@ def split(
                 if data[np.uint64(start)] == _LESS and _is_marker(data, start, end - start):  # a literal <s> or </s>
                     continue
             if not inside and markers != NO_MARKERS:
-                starts[count] = ends[count] = OPEN
+                starts[np.uint64(count)] = ends[np.uint64(count)] = OPEN
                 count += 1
             inside = True
             starts[np.uint64(count)], ends[np.uint64(count)] = start, end
