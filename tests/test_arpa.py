@@ -4,6 +4,7 @@ import gzip
 import math
 import random
 import re
+import subprocess
 import unicodedata
 
 import numpy as np
@@ -280,6 +281,18 @@ def test_an_export_meets_what_mitlm_asserts(name, write, tmp_path):
     section = (tmp_path / "m.arpa").read_text().partition("\\1-grams:\n")[2].partition("\n\n")[0]
     unigrams = {fields[1]: fields for fields in map(str.split, section.split("\n"))}
     assert len(unigrams["</s>"]) == 2 and float(unigrams["<s>"][0]) <= -99
+
+
+@pytest.mark.parametrize("tokens", ["word", "space"])
+def test_the_readers_that_the_manual_names_take_an_export(tokens, program, peer, write, tmp_path):
+    model = gg.count(write(prose(0, 300, 40)), tokens=tokens, output=(path := tmp_path / "m.arpa"))
+    assert peer("kaldilm").arpa2fst(str(path), disambig_symbol="#0", write_symbol_table=str(tmp_path / "words"))
+    subprocess.run([program("ngramread"), "--ARPA", path, tmp_path / "m.fst"], check=True)
+    lines, irstlm = prose(1, 50, 20).splitlines(), program("irstlm")
+    text = write("".join(f"<s> {line} </s>\n" for line in lines))
+    subprocess.run([irstlm, "sort-lm.pl", "-ilm", path, "-olm", tmp_path / "sorted.arpa"], check=True)
+    printed = subprocess.check_output([irstlm, "compile-lm", tmp_path / "sorted.arpa", f"--eval={text}"], text=True)
+    assert float(re.search(r"PP=(\S+)", printed)[1]) == pytest.approx(model.score(lines).perplexity, abs=0.01)
 
 
 def test_a_large_file_goes_through_the_disk_and_is_the_same_model(write, tmp_path, monkeypatch):

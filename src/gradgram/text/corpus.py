@@ -80,7 +80,8 @@ class Corpus:
 
     def __repr__(self) -> str:
         options = self.tokenizer.options
-        return f"<Corpus of {len(self):,} {options.tokens} tokens by {options.unit}, {len(self.vocabulary):,} distinct>"
+        kind = "ids" if options.tokens == "ids" else f"{options.tokens} tokens"
+        return f"<Corpus of {len(self):,} {kind} by {options.unit}, {len(self.vocabulary):,} distinct>"
 
     @property
     def sequences(self) -> int:
