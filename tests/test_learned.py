@@ -1,6 +1,7 @@
 """Learned smoothing has a true gradient, sums to 1, beats Kneser-Ney where it can, and gives way where it cannot."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,8 +11,7 @@ from hypothesis import strategies as st
 import gradgram as gg
 import judges
 from gradgram.counts.counts import Counts
-from gradgram.estimate.learned import fit, held_out, minibatches
-from gradgram.estimate.learned.classes import Classes, refitted
+from gradgram.estimate.learned import classes, fit, held_out, learning, minibatches, sharing
 from gradgram.estimate.learned.features import FEATURES, FeatureExtractor
 from gradgram.estimate.learned.learning import Fitted
 from gradgram.estimate.learned.network import HIDDEN, Network
@@ -22,6 +22,21 @@ from judges import arrays, prose
 
 # Its words are drawn independently, so the best model trusts contexts far less than Kneser-Ney does.
 TEXT, HELD_OUT = prose(0, 4000, 200), prose(1, 500, 200)
+
+
+def grammar(seed, lines=4000):
+    """Words of six classes, named by their first letter. Only a word's class bears on what comes next."""
+    rng, weights, text = random.Random(seed), [1 / rank for rank in range(1, 101)], ""
+    for _ in range(lines):
+        kind = rng.randrange(6)
+        for rank in rng.choices(range(100), weights, k=rng.randint(3, 12)):
+            kind = (kind + rng.choice([1, 1, 1, 3])) % 6
+            text += f"{'abcdef'[kind]}{rank:02} "
+        text += "\n"
+    return text
+
+
+GRAMMAR = grammar(0)
 
 
 def read(text, **options):
@@ -35,21 +50,21 @@ def random_networks(order, seed=0):
 
 def classes_of(corpus, rounds=2):
     with Workspace() as work:
-        return refitted(Classes.random(corpus), corpus, rounds, work)
+        return classes.refitted(classes.Classes.random(corpus), corpus, rounds, work)
 
 
-def smoothed(corpus, networks, thresholds=None, classes=None):
+def smoothed(corpus, networks, thresholds=None, shared=None):
     thresholds = thresholds or [0] * len(networks)
     with Workspace() as work:
         counts = Counts(corpus, len(networks), work)
-        draft = Learned(counts, Fitted(networks, classes, {}), not any(thresholds)).smooth(counts, thresholds)
+        draft = Learned(counts, Fitted(networks, shared, {}), not any(thresholds)).smooth(counts, thresholds)
         return gg.Model(draft.finished(work))
 
 
-def gathered(corpus, text, order, classes=None):
+def gathered(corpus, text, order, shared=None):
     with Workspace() as work:
         counts, examples = Counts(corpus, order, work), held_out.tuning(corpus.beside(read(text), work)[1], order)
-        return minibatches.gather(counts, FeatureExtractor.of(counts, classes, True), examples)
+        return minibatches.gather(counts, FeatureExtractor.of(counts, shared, True), examples)
 
 
 def test_the_gradient_is_that_of_finite_differences():
@@ -75,9 +90,52 @@ def test_the_gradient_is_that_of_finite_differences():
 def test_the_fit_sees_the_loss_of_the_finished_model(sampled, tolerance, monkeypatch):
     monkeypatch.setattr(minibatches, "_SAMPLED", sampled)
     corpus, networks = read(TEXT), random_networks(4)
-    found = gathered(corpus, HELD_OUT, 4)
-    seen = np.concatenate([fit.predict(networks, minibatch, len(corpus.vocabulary))[0] for minibatch in found])
-    assert -np.log(seen).mean() == pytest.approx(smoothed(corpus, networks).score(HELD_OUT).loss, abs=tolerance)
+    seen = fit.losses(networks, gathered(corpus, HELD_OUT, 4), len(corpus.vocabulary))
+    assert seen.mean() == pytest.approx(smoothed(corpus, networks).score(HELD_OUT).loss, abs=tolerance)
+
+
+def test_the_check_sees_what_the_listed_classes_gain():
+    corpus, networks, held_out = read(GRAMMAR), [Network.silent()] * 4, grammar(1, 500)
+    shared = classes_of(corpus)
+    seen = fit.losses(networks, gathered(corpus, held_out, 4, shared), len(corpus.vocabulary))
+    assert seen.mean() == pytest.approx(smoothed(corpus, networks, None, shared).score(held_out).loss, abs=1e-5)
+
+
+def test_a_row_lists_the_unseen_words_that_the_classes_move_most(monkeypatch):
+    monkeypatch.setattr(sharing, "MOST_UNSEEN", 20_000)  # so that no row has room for every word
+    corpus = read(GRAMMAR)
+    shared, size, plain = classes_of(corpus), len(corpus.vocabulary), gg.count(corpus, 2)
+    model, unigram = smoothed(corpus, [Network.silent()] * 2, None, shared), plain.distribution([])
+    membership, each = shared.membership[shared.entry[:size]], 20_000 / plain.table.ngrams[1]
+    for word in map(corpus.vocabulary.index, ["a00", "c01", "f02"]):
+        bigrams = np.column_stack([np.full(size, word), np.arange(size)])
+        (before, seen), (after, listed) = (table.score_ngrams(bigrams) for table in (plain.table, model.table))
+        seen, listed, gamma = seen == 2, listed == 2, 10 ** plain.table.backoffs(bigrams[:1, :1])[0]
+        ratio = membership @ (shared.following[shared.entry[word]] / (unigram @ membership))
+        expected = 10**before + gamma * unigram * (ratio - 1)  # Kneser-Ney, with unigram * ratio to back off to
+        np.testing.assert_allclose(10 ** after[listed], expected[listed], rtol=1e-3)
+        gain = unigram * (np.sqrt(ratio) - np.sqrt(sharing._USUAL_REST)) ** 2
+        assert listed[seen].all() and (listed & ~seen).sum() == int(each * seen.sum())
+        assert gain[listed & ~seen].min() > 0.999 * gain[~listed].max()
+
+
+@pytest.mark.parametrize("unit", ["line", "stream"])
+@given(
+    seed=st.integers(0, 999),
+    lines=st.sampled_from([5, 80]),
+    words=st.sampled_from([3, 40]),
+    thresholds=st.sampled_from([[0] * 2, [0] * 3, [0] * 5, [0, 0, 1], [0, 1, 1, 2], [1, 1, 1]]),
+    closed=st.booleans(),
+)
+def test_with_classes_every_context_sums_to_one_within_the_cap(unit, seed, lines, words, thresholds, closed):
+    text, order = prose(seed, lines, words), len(thresholds)
+    corpus = read(text, unit=unit, closed_vocab=closed)
+    model = smoothed(corpus, random_networks(order, seed), thresholds, classes_of(corpus, 1))
+    seen = sum(gg.count(corpus, order, prune=thresholds).table.ngrams)
+    assert seen <= sum(model.table.ngrams) <= seen * (1 if any(thresholds) else 2)
+    sequences = judges.sequences(text + prose(seed + 1, 4, words + 2), unit=unit)
+    for context in {window[:-1] for window in judges.windows(sequences, order)}:
+        assert model.distribution(context).sum() == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize("unit", ["line", "stream"])
@@ -106,7 +164,7 @@ def test_any_networks_sum_to_one_and_silent_ones_are_kneser_ney(unit, seed, line
 def test_it_beats_kneser_ney(order, prune, unit):
     corpus = read(TEXT, unit=unit)
     learned, plain = (gg.count(corpus, order, smoothing=name, prune=prune) for name in ("learned", "kneser-ney"))
-    assert learned.info()["about"]["method"] == "learned" and learned.table.ngrams == plain.table.ngrams
+    assert learned.info()["about"]["method"] == "learned"
     assert learned.score(HELD_OUT).loss < plain.score(HELD_OUT).loss - 0.02
     assert learned.distribution("a b").sum() == pytest.approx(1, abs=1e-5)
 
@@ -122,10 +180,43 @@ def test_tuning_adapts_it_to_a_domain():
     )
 
 
-def test_the_model_does_not_depend_on_threads_or_shards(monkeypatch):
-    whole = gg.count(read(TEXT), 4, smoothing="learned", threads=1)
-    monkeypatch.setattr(shards, "SHARD_WINDOWS", 256)
-    assert arrays(gg.count(read(TEXT), 4, smoothing="learned", threads=2)) == arrays(whole)
+@pytest.mark.parametrize("unit", ["line", "stream"])
+def test_it_finds_the_classes_of_a_grammar(unit):
+    corpus, held_out = read(GRAMMAR, unit=unit), grammar(1, 500)
+    learned, plain = (gg.count(corpus, 3, smoothing=name) for name in ("learned", "kneser-ney"))
+    about = learned.info()["about"]
+    assert len(about["alike"]) == 8 and len({word[0] for word in about["alike"]}) == 6
+    assert all([other[0] for other in alike] == [word[0]] * 5 for word, alike in about["alike"].items())
+    assert sum(plain.table.ngrams) < sum(learned.table.ngrams) <= 2 * sum(plain.table.ngrams)
+    gain = plain.score(held_out).loss - learned.score(held_out).loss
+    assert gain > 0.2 and about["gain_over_kneser_ney"] == pytest.approx(gain, rel=0.2)
+
+
+def test_pruning_adds_no_ngrams():
+    learned, plain = (gg.count(read(GRAMMAR), smoothing=name, prune="0,0,1") for name in ("learned", "kneser-ney"))
+    assert "classes" in learned.info()["about"]["gains"] and learned.table.ngrams == plain.table.ngrams
+
+
+def test_past_its_caps_it_pools_words_samples_bigrams_and_lists_fewer(monkeypatch):
+    monkeypatch.setattr(classes, "MOST_WORDS", 300)
+    monkeypatch.setattr(classes, "MOST_BIGRAMS", 8000)
+    monkeypatch.setattr(sharing, "MOST_UNSEEN", 15_000)
+    monkeypatch.setattr(classes, "_STRETCH", 5000)
+    corpus = read(GRAMMAR)
+    learned, plain = (gg.count(corpus, 2, smoothing=name) for name in ("learned", "kneser-ney"))
+    assert plain.table.ngrams[1] > 8000 and 0 < learned.table.ngrams[1] - plain.table.ngrams[1] <= 15_000
+    assert sorted(Counter(classes_of(corpus).entry.tolist()).values())[-1] > 1
+    monkeypatch.setattr(classes, "_STRETCH", 10**6)
+    assert arrays(gg.count(corpus, 2, smoothing="learned")) == arrays(learned)
+
+
+def test_the_model_does_not_depend_on_threads_memory_shards_or_a_cluster(monkeypatch, peer):
+    whole = gg.count(read(GRAMMAR), 4, smoothing="learned", threads=1, memory="300M")
+    assert set(whole.info()["about"]["gains"]) == {"classes", "networks"}
+    with peer("distributed").Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1") as client:
+        assert arrays(gg.count(read(GRAMMAR), 4, smoothing="learned", scheduler=client)) == arrays(whole)
+    monkeypatch.setattr(shards, "SHARD_WINDOWS", 128)
+    assert arrays(gg.count(read(GRAMMAR), 4, smoothing="learned", threads=2)) == arrays(whole)
 
 
 @pytest.mark.parametrize("unit", ["line", "stream"])
@@ -145,14 +236,26 @@ def test_a_small_text_keeps_kneser_ney(text, tune, cli, write, tmp_path):
     assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(text)))
 
 
-def test_a_fit_that_does_not_help_keeps_kneser_ney(cli, write, tmp_path, monkeypatch):
+@pytest.mark.parametrize("spoiled", [{"classes"}, {"networks"}, {"classes", "networks"}], ids=["classes", "networks", "both"])
+def test_a_part_that_does_not_help_is_left_out(spoiled, cli, write, tmp_path, monkeypatch):
     def misfit(_, order, size):
         return [network._replace(output=network.output * 10) for network in random_networks(order)]
 
-    monkeypatch.setattr("gradgram.estimate.learned.learning.fit", misfit)
-    result = cli("count", write(TEXT), "--smoothing", "learned", "-o", tmp_path / "m.gg")
-    assert "does no better" in result.err
-    assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(TEXT)))
+    def shuffled(start, *_):
+        return good._replace(following=good.following[:, ::-1].copy())
+
+    text = write(GRAMMAR)
+    good, plain = classes_of(gg.read(text)), gg.count(text)
+    if "networks" in spoiled:
+        monkeypatch.setattr(learning, "fit", misfit)
+    if "classes" in spoiled:
+        monkeypatch.setattr(learning, "refitted", shuffled)
+    result = cli("count", text, "--smoothing", "learned", "-o", tmp_path / "m.gg", "--json")
+    about, model = result.json["about"], gg.load(tmp_path / "m.gg")
+    assert set(about.get("gains", ())) == {"classes", "networks"} - spoiled
+    assert ("alike" in about) == (model.table.ngrams != plain.table.ngrams) == ("classes" not in spoiled)
+    assert ("does no better" in result.err) == (arrays(model) == arrays(plain)) == (len(spoiled) == 2)
+    assert model.score(grammar(1, 500)).loss <= plain.score(grammar(1, 500)).loss
 
 
 def test_a_text_that_is_given_twice_keeps_kneser_ney_unless_it_is_tuned(cli, write):
@@ -162,7 +265,8 @@ def test_a_text_that_is_given_twice_keeps_kneser_ney_unless_it_is_tuned(cli, wri
     assert cli(*twice, "--tune", write(HELD_OUT, "fresh.txt")).json["about"]["method"] == "learned"
 
 
-def test_a_fit_that_needs_too_much_memory_is_refused(cli, write):
+def test_a_fit_that_needs_too_much_memory_is_refused_before_counting(cli, write, monkeypatch):
+    monkeypatch.setattr(learning, "Counts", None)
     error = cli("count", write(prose(2, 120_000, 200)), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
     assert "Learned smoothing needs" in error and "--memory" in error
 

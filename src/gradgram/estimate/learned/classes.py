@@ -16,7 +16,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gradgram.counts.windows import Stretch, stretches
-from gradgram.estimate.learned.blocks import in_blocks
 from gradgram.runtime.arrays import Array, Float32s, Ids, Int32s, Int64s
 from gradgram.runtime.kernels import kernel, scramble, summing_kernel
 from gradgram.runtime.workspace import Workspace
@@ -30,6 +29,7 @@ _SPELLINGS = 4096
 _SWEEPS = 4  # through the bigrams, between updates of the priors
 _FOLLOWING_PRIOR, _MEMBERSHIP_PRIOR = 4, 3  # how many bigrams a word's prior is worth
 _SPELLING_PRIOR = 3  # how many words the sizes of the classes are worth, to a spelling
+_BLOCK = 128  # entries; BLAS starts no threads for such small products, so they always round alike
 _STRETCH = 1 << 20  # tokens
 _DIGIT = re.compile(r"\d")
 
@@ -52,6 +52,7 @@ class Classes(NamedTuple):
         entry = np.empty(len(spellings), np.int32)
         entry[common], entry[rare] = np.arange(len(common)), len(common) + pool
         spelling = np.unique(np.append(spellings[common], pooled), return_inverse=True)[1].astype(np.int32)
+        spelling = np.pad(spelling, (0, -len(spelling) % _BLOCK))
         following, membership = np.random.default_rng(0).random((2, len(spelling), FITS * CLASSES), np.float32)
         return cls(entry, spelling, following, membership, np.ones(FITS * CLASSES, np.float32))
 
@@ -98,12 +99,12 @@ def _sweep(
     least, scratch = np.float32(1e-6), np.uint64(len(first))
     for at in range(len(first)):
         x, y, total = np.uint64(first[at]), np.uint64(second[at]), np.float32(0)
-        for k in range(len(scale)):
+        for k in range(CLASSES):
             own = shares[at, k]
             weight = max(read.starting[x, k] - own, least) * max(read.ending[y, k] - own, least) * scale[k]
             shares[scratch, k] = weight
             total += weight
-        for k in range(len(scale)):
+        for k in range(CLASSES):
             change = shares[scratch, k] / total - shares[at, k]
             shares[at, k] += change
             written.starting[x, k] += change
@@ -133,12 +134,9 @@ def _prior(own: Float32s, other: Float32s, spelling: Int32s, sizes: Float32s) ->
     spelled += _SPELLING_PRIOR * overall
     prior = (spelled / _totals(spelled))[spelling]
     # How much more often than the spelling says does each class on the other side go with each class on this one?
-    others = in_blocks(other.T)
-    observed, expected = (
-        (others @ in_blocks(side.T).swapaxes(1, 2)).sum(axis=0) for side in (own, prior * _totals(own))
-    )
-    excess = (observed + overall) / (expected + overall) - 1
-    prior *= np.square(1 + (others.swapaxes(1, 2) @ excess).reshape(-1, CLASSES)[: len(own)])
+    others, *sides = (side.reshape(-1, _BLOCK, CLASSES) for side in (other, own, prior * _totals(own)))
+    observed, expected = ((others.swapaxes(1, 2) @ side).sum(axis=0) + overall for side in sides)
+    prior *= np.square(1 + others @ (observed / expected - 1)).reshape(prior.shape)
     return np.asarray(prior / _totals(prior), np.float32)
 
 
@@ -160,8 +158,8 @@ def _fit(start: Classes, first: Ids, second: Ids, rounds: int, own: slice) -> tu
         counts = _ClassCounts(starting + priors.starting, ending + priors.ending)
         for _ in range(_SWEEPS):
             _sweep(first, second, counts, 1 / (sizes := np.einsum("ij->j", counts.ending)), shares, counts)
-    following, membership = (np.asarray(np.maximum(side, 1e-6) / (FITS * _totals(side))) for side in counts)
-    return following, membership, sizes
+    following, membership = (np.maximum(side, 1e-6) / (FITS * _totals(side)) for side in counts)
+    return following.astype(np.float32), membership.astype(np.float32), sizes
 
 
 def bytes_needed(corpus: Corpus) -> int:

@@ -9,16 +9,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gradgram.estimate.learned.blocks import in_blocks
 from gradgram.estimate.learned.features import BIAS, FEATURES, GIVEN, KEPT
 from gradgram.estimate.learned.held_out import FIT
 from gradgram.estimate.learned.minibatches import Minibatch, MinibatchLevel
-from gradgram.estimate.learned.network import HIDDEN, Network
+from gradgram.estimate.learned.network import HIDDEN, Network, in_blocks
 from gradgram.estimate.optimizers import Adam
 from gradgram.runtime.arrays import Float32s, Float64s
 
-_EPOCHS = 5
-_RATE, _DECAY = 0.025, 0.02
+_EPOCHS = 3
+_RATE, _DECAY = 0.03, 0.02
 _RIDGE = 0.1  # keeps whitening from blowing up what barely varies
 
 Backward = Callable[[Float64s], tuple[Network, Float64s]]

@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradgram.estimate.learned.blocks import in_blocks
 from gradgram.estimate.learned.features import FEATURES, GIVEN, KEPT
-from gradgram.runtime.arrays import Float32s
-from gradgram.runtime.kernels import kernel
+from gradgram.runtime.arrays import Array, Float32s
+from gradgram.runtime.kernels import summing_kernel
 
 HIDDEN = 32
 _REACH = 3.0  # the largest log of a factor
 _LANES = 128  # n-grams that are worked on side by side
 
 
-@kernel
+@summing_kernel
 def _layers(hidden: Float32s, output: Float32s, features: Float32s, block: Float32s, raw: Float32s) -> None:
     """raw = output @ relu(hidden @ features). Unlike BLAS, it rounds an n-gram the same wherever it stands.
 
@@ -44,6 +43,12 @@ def _layers(hidden: Float32s, output: Float32s, features: Float32s, block: Float
         for row in range(2):
             for lane in range(lanes):
                 raw[row, np.uint64(low + lane)] = block[np.uint64((FEATURES + row) * _LANES + lane)]
+
+
+def in_blocks(columns: Array) -> Array:
+    """(rows, n) as (blocks, rows, lanes), padded with zeros. BLAS starts no threads for such small products."""
+    padding = np.zeros((len(columns), -columns.shape[1] % _LANES), columns.dtype)
+    return np.concatenate([columns, padding], axis=1).reshape(len(columns), -1, _LANES).transpose(1, 0, 2)
 
 
 class Network(NamedTuple):

@@ -20,11 +20,11 @@ from gradgram.runtime.kernels import inline, stable_order, summing_kernel
 from gradgram.tree.levels import CountedLevel, search
 
 MOST_UNSEEN = 10_000_000  # n-grams in a model, which also lists no more unseen ones than seen ones
-_SHARES = {1: 0.6, 2: 0.4}  # of those, for the contexts of each length
-_MOST_EACH = 8  # unseen words in a row for each seen one
-_SCANNED = 6  # words that are weighed for each one that is listed
+_SHARES = {1: 0.85, 2: 0.15}  # of those, for the contexts of each length
+_MOST_EACH = 10  # unseen words in a row for each seen one
+_SCANNED = 10  # words that are weighed for each one that is listed
 _ROW_PRIOR = 3.0  # how many words the shorter context's classes are worth, beside those that a row has seen
-_USUAL_REST = 0.8  # about the ratio of the words that are left out
+_USUAL_REST = 0.7  # about the ratio of the words that are left out
 _TINY = 1e-6
 
 
