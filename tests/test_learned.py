@@ -43,9 +43,12 @@ def read(text, **options):
     return gg.Corpus.from_texts([text], tokens="space", **options)
 
 
-def random_networks(order, seed=0):
+def random_networks(order, seed=0, kind=np.float32):
     rng = np.random.default_rng(seed)
-    return [Network(rng.normal(0, 0.2, (HIDDEN, FEATURES)), rng.normal(0, 0.1, (2, HIDDEN))) for _ in range(order)]
+    shapes = {(HIDDEN, FEATURES): 0.2, (2, HIDDEN): 0.1}
+    return [
+        Network(*(rng.normal(0, scale, shape).astype(kind) for shape, scale in shapes.items())) for _ in range(order)
+    ]
 
 
 def classes_of(corpus, rounds=2):
@@ -57,18 +60,18 @@ def smoothed(corpus, networks, thresholds=None, shared=None):
     thresholds = thresholds or [0] * len(networks)
     with Workspace() as work:
         counts = Counts(corpus, len(networks), work)
-        draft = Learned(counts, Fitted(networks, shared, {}), not any(thresholds)).smooth(counts, thresholds)
+        draft = Learned(counts, Fitted(networks, shared, {})).smooth(counts, thresholds)
         return gg.Model(draft.finished(work))
 
 
 def gathered(corpus, text, order, shared=None):
     with Workspace() as work:
         counts, examples = Counts(corpus, order, work), held_out.tuning(corpus.beside(read(text), work)[1], order)
-        return minibatches.gather(counts, FeatureExtractor.of(counts, shared, True), examples)
+        return minibatches.gather(counts, FeatureExtractor.of(counts, shared), examples)
 
 
 def test_the_gradient_is_that_of_finite_differences():
-    corpus, networks = read(prose(0, 200, 60)), random_networks(3)
+    corpus, networks = read(prose(0, 200, 60)), random_networks(3, kind=np.float64)
     (minibatch,) = gathered(corpus, prose(1, 100, 70), 3, classes_of(corpus))
 
     def loss():
@@ -102,11 +105,12 @@ def test_the_check_sees_what_the_listed_classes_gain():
 
 
 def test_a_row_lists_the_unseen_words_that_the_classes_move_most(monkeypatch):
-    monkeypatch.setattr(sharing, "MOST_UNSEEN", 20_000)  # so that no row has room for every word
+    monkeypatch.setattr(sharing, "MOST_UNSEEN", 10_000)  # so that no row has room for every word
     corpus = read(GRAMMAR)
     shared, size, plain = classes_of(corpus), len(corpus.vocabulary), gg.count(corpus, 2)
-    model, unigram = smoothed(corpus, [Network.silent()] * 2, None, shared), plain.distribution([])
-    membership, each = shared.membership[shared.entry[:size]], 20_000 / plain.table.ngrams[1]
+    model = smoothed(corpus, [Network.silent()] * 2, None, shared)
+    unigram = 10 ** plain.table.score_ngrams(np.arange(size)[:, None])[0]
+    membership, each = shared.membership[shared.entry[:size]], 10_000 / plain.table.ngrams[1]
     for word in map(corpus.vocabulary.index, ["a00", "c01", "f02"]):
         bigrams = np.column_stack([np.full(size, word), np.arange(size)])
         (before, seen), (after, listed) = (table.score_ngrams(bigrams) for table in (plain.table, model.table))
@@ -119,23 +123,26 @@ def test_a_row_lists_the_unseen_words_that_the_classes_move_most(monkeypatch):
         assert gain[listed & ~seen].min() > 0.999 * gain[~listed].max()
 
 
-@pytest.mark.parametrize("unit", ["line", "stream"])
 @given(
+    unit=st.sampled_from(["line", "stream"]),
     seed=st.integers(0, 999),
     lines=st.sampled_from([5, 80]),
     words=st.sampled_from([3, 40]),
-    thresholds=st.sampled_from([[0] * 2, [0] * 3, [0] * 5, [0, 0, 1], [0, 1, 1, 2], [1, 1, 1]]),
+    order=st.integers(2, 5),
     closed=st.booleans(),
 )
-def test_with_classes_every_context_sums_to_one_within_the_cap(unit, seed, lines, words, thresholds, closed):
-    text, order = prose(seed, lines, words), len(thresholds)
-    corpus = read(text, unit=unit, closed_vocab=closed)
-    model = smoothed(corpus, random_networks(order, seed), thresholds, classes_of(corpus, 1))
-    seen = sum(gg.count(corpus, order, prune=thresholds).table.ngrams)
-    assert seen <= sum(model.table.ngrams) <= seen * (1 if any(thresholds) else 2)
-    sequences = judges.sequences(text + prose(seed + 1, 4, words + 2), unit=unit)
-    for context in {window[:-1] for window in judges.windows(sequences, order)}:
-        assert model.distribution(context).sum() == pytest.approx(1, abs=1e-5)
+def test_with_classes_every_context_sums_to_one_within_the_cap(unit, seed, lines, words, order, closed):
+    corpus = read(prose(seed, lines, words), unit=unit, closed_vocab=closed)
+    model = smoothed(corpus, random_networks(order, seed), None, classes_of(corpus, 1))
+    seen = sum(gg.count(corpus, order).table.ngrams)
+    assert seen <= sum(model.table.ngrams) <= 2 * seen
+    ids = np.arange(len(model.vocabulary))
+    for length in range(1, order):  # contexts from the text, and then at random
+        contexts = np.lib.stride_tricks.sliding_window_view(model.vocabulary.ids(judges.spelled(corpus), 0), length)
+        contexts = np.vstack([contexts, np.random.default_rng(seed).choice(ids, (50, length))])
+        ngrams = np.column_stack([contexts.repeat(len(ids), axis=0), np.tile(ids, len(contexts))])
+        sums = (10 ** model.table.score_ngrams(ngrams)[0]).reshape(len(contexts), -1).sum(axis=1)
+        np.testing.assert_allclose(sums, 1, atol=1e-5)
 
 
 @pytest.mark.parametrize("unit", ["line", "stream"])
@@ -194,12 +201,13 @@ def test_it_finds_the_classes_of_a_grammar(unit):
 
 def test_pruning_adds_no_ngrams():
     learned, plain = (gg.count(read(GRAMMAR), smoothing=name, prune="0,0,1") for name in ("learned", "kneser-ney"))
-    assert "classes" in learned.info()["about"]["gains"] and learned.table.ngrams == plain.table.ngrams
+    assert list(learned.info()["about"]["gains"]) == ["networks"] and learned.table.ngrams == plain.table.ngrams
 
 
 def test_past_its_caps_it_pools_words_samples_bigrams_and_lists_fewer(monkeypatch):
     monkeypatch.setattr(classes, "MOST_WORDS", 300)
     monkeypatch.setattr(classes, "MOST_BIGRAMS", 8000)
+    monkeypatch.setattr(classes, "_FIRST_BIGRAMS", 5000)
     monkeypatch.setattr(sharing, "MOST_UNSEEN", 15_000)
     monkeypatch.setattr(classes, "_STRETCH", 5000)
     corpus = read(GRAMMAR)
@@ -236,12 +244,14 @@ def test_a_small_text_keeps_kneser_ney(text, tune, cli, write, tmp_path):
     assert arrays(gg.load(tmp_path / "m.gg")) == arrays(gg.count(write(text)))
 
 
-@pytest.mark.parametrize("spoiled", [{"classes"}, {"networks"}, {"classes", "networks"}], ids=["classes", "networks", "both"])
+@pytest.mark.parametrize(
+    "spoiled", [{"classes"}, {"networks"}, {"classes", "networks"}], ids=["classes", "networks", "both"]
+)
 def test_a_part_that_does_not_help_is_left_out(spoiled, cli, write, tmp_path, monkeypatch):
     def misfit(_, order, size):
         return [network._replace(output=network.output * 10) for network in random_networks(order)]
 
-    def shuffled(start, *_):
+    def shuffled(*_):
         return good._replace(following=good.following[:, ::-1].copy())
 
     text = write(GRAMMAR)
@@ -267,7 +277,9 @@ def test_a_text_that_is_given_twice_keeps_kneser_ney_unless_it_is_tuned(cli, wri
 
 def test_a_fit_that_needs_too_much_memory_is_refused_before_counting(cli, write, monkeypatch):
     monkeypatch.setattr(learning, "Counts", None)
-    error = cli("count", write(prose(2, 120_000, 200)), "--smoothing", "learned", "--order", 5, "--memory", "300M").error
+    error = cli(
+        "count", write(prose(2, 110_000, 200)), "--smoothing", "learned", "--order", 5, "--memory", "300M"
+    ).error
     assert "Learned smoothing needs" in error and "--memory" in error
 
 

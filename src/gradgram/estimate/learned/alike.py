@@ -8,7 +8,13 @@ from gradgram.text.vocabulary import STOP, UNKNOWN
 
 _SHOWN, _EACH = 8, 5
 _COMPARED = 1000  # of the commonest words
-_FUNCTION_SHARE = 0.55  # about this much of a text is its function words and punctuation, which are its commonest
+_FUNCTION_SHARE = 0.6  # about this much of a text is its function words and punctuation, which are its commonest
+
+
+def _interest(token: str) -> int:
+    """Words are more worth showing than punctuation, and long ones more than short ones or headings."""
+    word = token.lstrip("Ġ▁")  # how subword tokenizers mark a space
+    return 0 if not word.isalpha() else 1 if len(word) < 4 or word.isupper() else 2
 
 
 def alike(classes: Classes, corpus: Corpus) -> dict[str, list[str]]:
@@ -20,7 +26,7 @@ def alike(classes: Classes, corpus: Corpus) -> dict[str, list[str]]:
     tokens, entry, is_content = tokens[real], classes.entry[by_count[real]], is_content[real]
     vectors = np.sqrt(np.hstack([classes.membership[entry], classes.following[entry]]) / 2)  # of length 1
     # Content words come first, then by count. Each is unlike those before it, so that they show different classes.
-    preference = 2 * np.array([token.strip().isalpha() for token in tokens]) + is_content
+    preference = np.array([*map(_interest, tokens)]) + 2 * is_content
     found, likeness = {}, np.zeros(len(tokens))
     choices = np.argsort(-preference, kind="stable")[: max(len(tokens) // 8, _SHOWN)]
     for _ in range(min(_SHOWN, len(choices))):

@@ -17,14 +17,17 @@ import numpy as np
 
 from gradgram.counts.windows import Stretch, stretches
 from gradgram.runtime.arrays import Array, Float32s, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import kernel, scramble, summing_kernel
+from gradgram.runtime.kernels import kernel, prefetch, scramble, summing_kernel
 from gradgram.runtime.workspace import Workspace
 from gradgram.text.corpus import Corpus
 
 CLASSES = 32  # in one fit
 FITS = 4  # from different random starts; their average beats one fit with as many classes as they have together
-MOST_WORDS = 100_000  # that are told apart; a rarer one stands in for all that are spelled like it
+MOST_WORDS = 100_000  # that are told apart; rarer ones are pooled by their spelling
 MOST_BIGRAMS = 4_000_000  # past this, a sample is used
+_FIRST_BIGRAMS = 600_000  # the same in the first rounds, which find the classes but need not place every word
+_FIRST_ROUNDS = 7
+_AHEAD = 8  # bigrams, whose counts are fetched early
 _SPELLINGS = 4096
 _SWEEPS = 4  # through the bigrams, between updates of the priors
 _FOLLOWING_PRIOR, _MEMBERSHIP_PRIOR = 4, 3  # how many bigrams a word's prior is worth
@@ -59,7 +62,7 @@ class Classes(NamedTuple):
 
 def _spelling(token: str) -> int:
     """A hash of what hints at a word's class: whether it starts with a capital, a digit and so on, and how it ends."""
-    hint = unicodedata.category(token[0]) + _DIGIT.sub("0", token[-2:])
+    hint = unicodedata.category(token[:1] or " ") + _DIGIT.sub("0", token[-2:])
     return zlib.crc32(hint.encode()) % _SPELLINGS
 
 
@@ -73,12 +76,12 @@ def _bigram_keys(stretch: Stretch) -> Int64s:
     return _distinct((first.astype(np.int64) << 32) | second)
 
 
-def _bigrams(corpus: Corpus, work: Workspace) -> tuple[Int64s, Int64s]:
+def _bigrams(corpus: Corpus, most: int, work: Workspace) -> tuple[Int64s, Int64s]:
     """The two tokens of each distinct bigram. Of too many, those with the least hashes are taken."""
     keys, highest = np.empty(0, np.int64), 1 << 32
     for more in work.local_map(_bigram_keys, stretches(corpus, 2, _STRETCH)):
         keys = _distinct(np.append(keys, more[scramble(more) < highest]))  # type: ignore[arg-type]
-        while len(keys) > MOST_BIGRAMS:
+        while len(keys) > most:
             highest = highest * 7 // 8
             keys = keys[scramble(keys) < highest]  # type: ignore[arg-type]
     return np.divmod(keys, 1 << 32)
@@ -95,10 +98,16 @@ class _ClassCounts(NamedTuple):
 def _sweep(
     first: Ids, second: Ids, read: _ClassCounts, scale: Float32s, shares: Float32s, written: _ClassCounts
 ) -> None:
-    """Find each bigram's `shares` of the classes anew, and move it in the counts. The last row is scratch space."""
+    """Find each bigram's `shares` of the classes from the counts that are `read`, and move it in those `written`.
+
+    These are the same counts, except in the first sweep. The last row of `shares` is scratch space.
+    """
     least, scratch = np.float32(1e-6), np.uint64(len(first))
     for at in range(len(first)):
         x, y, total = np.uint64(first[at]), np.uint64(second[at]), np.float32(0)
+        soon = second[min(at + _AHEAD, len(second) - 1)] * CLASSES
+        prefetch(read.ending, soon)
+        prefetch(read.ending, soon + CLASSES // 2)
         for k in range(CLASSES):
             own = shares[at, k]
             weight = max(read.starting[x, k] - own, least) * max(read.ending[y, k] - own, least) * scale[k]
@@ -121,7 +130,7 @@ def add_vectors(target: Int64s, source: Int32s, weight: Float32s, vectors: Float
 
 
 def _totals(rows: Array) -> Float32s:
-    return np.asarray(np.einsum("ij->i", rows)[:, None])  # a third of the time of `sum` on such short rows
+    return np.asarray(np.einsum("ij->i", rows)[:, None])  # `sum` is slow on such short rows
 
 
 def _prior(own: Float32s, other: Float32s, spelling: Int32s, sizes: Float32s) -> Float32s:
@@ -148,8 +157,9 @@ def _fit(start: Classes, first: Ids, second: Ids, rounds: int, own: slice) -> tu
     _sweep(first, second, given, start.sizes[own].mean() / start.sizes[own], shares, counts)
     priors = _ClassCounts(*np.zeros((2, 1, CLASSES), np.float32))
     for _ in range(rounds):
+        # The counts hold the priors too, which saves adding them for each bigram.
         starting, ending = (np.maximum(side - prior, 0) for side, prior in zip(counts, priors, strict=True))
-        sizes = ending.sum(axis=0) + 1
+        sizes = np.einsum("ij->j", ending) + 1
         following, membership = starting / (_totals(starting) + 1), ending / (_totals(ending) + 1)
         priors = _ClassCounts(
             _FOLLOWING_PRIOR * _prior(following, membership, start.spelling, sizes),
@@ -157,7 +167,8 @@ def _fit(start: Classes, first: Ids, second: Ids, rounds: int, own: slice) -> tu
         )
         counts = _ClassCounts(starting + priors.starting, ending + priors.ending)
         for _ in range(_SWEEPS):
-            _sweep(first, second, counts, 1 / (sizes := np.einsum("ij->j", counts.ending)), shares, counts)
+            sizes = np.einsum("ij->j", counts.ending)
+            _sweep(first, second, counts, 1 / sizes, shares, counts)
     following, membership = (np.maximum(side, 1e-6) / (FITS * _totals(side)) for side in counts)
     return following.astype(np.float32), membership.astype(np.float32), sizes
 
@@ -169,10 +180,19 @@ def bytes_needed(corpus: Corpus) -> int:
     return bigrams * (4 * CLASSES + 8) + entries * 4 * CLASSES * (6 * FITS + 16)
 
 
-def refitted(start: Classes, corpus: Corpus, rounds: int, work: Workspace) -> Classes:
-    """The classes of a text, from a random start or from the classes of a part of it."""
-    first, second = (start.entry[tokens] for tokens in _bigrams(corpus, work))
+def _fits(start: Classes, corpus: Corpus, most: int, rounds: int, work: Workspace, stage: str | None) -> Classes:
+    first, second = (start.entry[tokens] for tokens in _bigrams(corpus, most, work))
     parts = [slice(low, low + CLASSES) for low in range(0, FITS * CLASSES, CLASSES)]
     alone = bytes_needed(corpus) > work.task_bytes
-    fits = work.local_map(partial(_fit, start, first, second, rounds), parts, "Learning classes", huge=lambda _: alone)
+    fits = work.local_map(partial(_fit, start, first, second, rounds), parts, stage, huge=lambda _: alone)
     return Classes(start.entry, start.spelling, *map(np.hstack, zip(*fits, strict=True)))
+
+
+def first_classes(corpus: Corpus, work: Workspace) -> Classes:
+    """The classes of a text, or of a sample of a large one, from a random start."""
+    return _fits(Classes.random(corpus), corpus, _FIRST_BIGRAMS, _FIRST_ROUNDS, work, "Finding classes of words")
+
+
+def refitted(start: Classes, corpus: Corpus, rounds: int, work: Workspace, stage: str | None = None) -> Classes:
+    """The classes of a text, from those of a part of it."""
+    return _fits(start, corpus, MOST_BIGRAMS, rounds, work, stage)

@@ -64,9 +64,8 @@ class FeatureExtractor:
     tokens: Float32s  # (3, vocabulary + 1): the logs of each token's count, adjusted count and blocks; zeros for <s>
 
     @classmethod
-    def of(cls, counts: Counts, classes: Classes | None, grow: bool) -> Self:
-        """With `grow`, the classes list unseen n-grams."""
-        sharing = None if classes is None else Sharing.of(classes, counts, grow)
+    def of(cls, counts: Counts, classes: Classes | None) -> Self:
+        sharing = None if classes is None else Sharing.of(classes, counts)
         root = counts.rows[counts.root]
         tokens = np.log1p(np.stack([root.count, root.adjusted, _blocks(counts.corpus)]), dtype=np.float32)
         return cls(KneserNey(counts, Counting(counts.order)), sharing, np.pad(tokens, ((0, 0), (0, 1))))

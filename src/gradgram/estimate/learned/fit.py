@@ -1,8 +1,10 @@
-"""Fit the networks by gradient descent on the loss of held-out examples, and measure what each part gains.
+"""Fit the networks by gradient descent on the loss of held-out examples.
 
 Order by order, from the root down, an example's probability becomes
 
     p = (what its n-gram keeps + what its row gives * its class ratio * p) / (what its row keeps and gives)
+
+The ratios are taken to sum to 1 whatever the networks do to the shorter rows, which is nearly so.
 """
 
 from collections.abc import Callable
@@ -15,6 +17,7 @@ from gradgram.estimate.learned.minibatches import Minibatch, MinibatchLevel
 from gradgram.estimate.learned.network import HIDDEN, Network, in_blocks
 from gradgram.estimate.optimizers import Adam
 from gradgram.runtime.arrays import Float32s, Float64s
+from gradgram.runtime.progress import track
 
 _EPOCHS = 3
 _RATE, _DECAY = 0.03, 0.02
@@ -23,13 +26,18 @@ _RIDGE = 0.1  # keeps whitening from blowing up what barely varies
 Backward = Callable[[Float64s], tuple[Network, Float64s]]
 
 
+def _interpolated(level: MinibatchLevel, split: Float32s, shorter: Float64s) -> tuple[Float64s, Float32s, Float32s]:
+    """For each example: its probability, what its row gives, and the row's total."""
+    kept, given = np.add.reduceat(split, level.starts, axis=1)[:, level.row]
+    own = np.where(level.ngram >= 0, split[KEPT, level.ngram], 0)
+    return (own + given * shorter) / (kept + given), given, kept + given
+
+
 def _blend(network: Network, level: MinibatchLevel, shorter: Float64s) -> tuple[Float64s, Backward]:
     """The probabilities at one order, from those at the order before; and the way back, for their gradient."""
     logs = network.forward(level.features)
-    split = level.split * np.exp(logs)
-    kept, given = np.add.reduceat(split, level.starts, axis=1)[:, level.row]
-    listed, total, shorter = level.ngram >= 0, kept + given, shorter * level.ratio
-    probability = (split[KEPT, level.ngram] * listed + given * shorter) / total
+    split, shorter, listed = level.split * np.exp(logs), shorter * level.ratio, level.ngram >= 0
+    probability, given, total = _interpolated(level, split, shorter)
 
     def backward(d_probability: Float64s) -> tuple[Network, Float64s]:
         d_top = d_probability / total
@@ -95,7 +103,7 @@ def fit(minibatches: list[Minibatch], order: int, size: int) -> list[Network]:
     def networks() -> list[Network]:
         return list(map(Network, hidden @ whitening, output.copy()))
 
-    for step in range(steps):
+    for step in track(range(steps), "Fitting the smoothing", steps):
         d_hidden, d_output = map(np.stack, zip(*gradient(networks(), minibatches[turns[step]], size), strict=True))
         d_weights = np.concatenate([d_hidden @ whitening.swapaxes(1, 2), d_output.swapaxes(1, 2)], axis=2)
         rate = _RATE * (1 - step / steps)
@@ -106,3 +114,14 @@ def fit(minibatches: list[Minibatch], order: int, size: int) -> list[Network]:
 def losses(networks: list[Network], minibatches: list[Minibatch], size: int) -> Float64s:
     """Of each example, in nats."""
     return np.concatenate([-np.log(predict(networks, minibatch, size)[0]) for minibatch in minibatches])
+
+
+def unfitted_losses(minibatches: list[Minibatch], size: int, shared: bool) -> Float64s:
+    """The same for Kneser-Ney: alone, or backing off through the classes."""
+    found = [np.full(len(minibatch.roles), 1 / size) for minibatch in minibatches]
+    for probability, minibatch in zip(found, minibatches, strict=True):
+        for level in minibatch.levels:
+            if len(level.example):
+                shorter = probability[level.example] * (level.ratio if shared else 1)
+                probability[level.example] = _interpolated(level, level.split, shorter)[0]
+    return np.asarray(-np.log(np.concatenate(found)))

@@ -57,8 +57,9 @@ def _hold_out(corpus: Corpus, order: int, low: float, high: float) -> Iterator[t
     for chunk in corpus.chunks:
         ids, roles = chunk[:], np.empty(len(chunk), np.int32)
         _assign(ids, offset, start, low, high, roles)
-        if corpus.tokenizer.options.stream:
-            roles[: order - 1] = _COUNTED  # their contexts are in another chunk
+        roles[: corpus.tokenizer.framing.context_only(order)] = (
+            _COUNTED  # in a stream, their contexts are in another chunk
+        )
         held = np.flatnonzero(roles != _COUNTED)
         yield ids[roles == _COUNTED], Examples(windows_at(ids, held, order, start), roles[held])
         offset += len(ids)

@@ -15,6 +15,7 @@ import numpy as np
 from gradgram.counts.counts import Counts
 from gradgram.estimate.learned.features import FeatureExtractor, Features
 from gradgram.estimate.learned.held_out import Examples
+from gradgram.estimate.learned.sharing import pair
 from gradgram.runtime.arrays import Float32s, Ids, Int32s, Int64s, Mask
 from gradgram.runtime.kernels import scramble
 from gradgram.tree.levels import CountedLevel, levels_under, search
@@ -62,11 +63,6 @@ class _Excerpt(NamedTuple):
     numbers: Int64s  # of each example
     wanted: Int64s  # the key of its n-gram
     ratio: Float32s
-
-
-def pair(high: Int64s, low: Int64s | Ids | int) -> Int64s:
-    """Two numbers as one key, which sorts by the first."""
-    return (high << 32) | low
 
 
 def _sample(starts: Int64s, contexts: Int64s, sizes: Int64s, seeds: Int64s, weight: Int64s) -> tuple[Int64s, Int64s]:
@@ -147,7 +143,9 @@ def _shard_excerpts(
     return excerpts
 
 
-def _excerpts(counts: Counts, extract: FeatureExtractor, examples: _SortedExamples) -> list[list[_Excerpt]]:
+def _excerpts(
+    counts: Counts, extract: FeatureExtractor, examples: _SortedExamples, stage: str | None
+) -> list[list[_Excerpt]]:
     """The excerpts of each depth. The examples beneath each heavy context and each shard lie side by side."""
     found: list[list[_Excerpt]] = [[] for _ in range(counts.order)]
 
@@ -165,7 +163,7 @@ def _excerpts(counts: Counts, extract: FeatureExtractor, examples: _SortedExampl
                 yield counts.shards.shard(heavy, part), level.word, features, examples.part(slice(low, high))
 
     tasks = jobs(counts.root, extract.blind, examples)
-    for excerpts in counts.work.map(partial(_shard_excerpts, extract), tasks, "Gathering examples"):
+    for excerpts in counts.work.map(partial(_shard_excerpts, extract), tasks, stage):
         for depth, excerpt in excerpts.items():
             found[depth].append(excerpt)
     return found
@@ -187,14 +185,14 @@ def _dealt(excerpts: list[_Excerpt], minibatches: int) -> Iterator[MinibatchLeve
         )
 
 
-def gather(counts: Counts, extract: FeatureExtractor, examples: Examples) -> list[Minibatch]:
+def gather(counts: Counts, extract: FeatureExtractor, examples: Examples, stage: str | None = None) -> list[Minibatch]:
     """The examples as minibatches. Each takes runs from all over the tree."""
     total, minibatches = len(examples.roles), -(-len(examples.roles) // _MINIBATCH)
     if not total:
         return []
     in_tree = np.lexsort(examples.windows.T[::-1])
     in_minibatches = np.argsort(np.arange(total) // _RUN % minibatches, kind="stable")
-    excerpts = _excerpts(counts, extract, _SortedExamples(examples.windows[in_tree], np.argsort(in_minibatches)))
+    excerpts = _excerpts(counts, extract, _SortedExamples(examples.windows[in_tree], np.argsort(in_minibatches)), stage)
     roles = examples.roles[in_tree][in_minibatches]
     found = [Minibatch(roles[low : low + _MINIBATCH], []) for low in range(0, total, _MINIBATCH)]
     while excerpts and excerpts[0]:  # each depth is freed once it is dealt

@@ -22,10 +22,15 @@ from gradgram.tree.levels import CountedLevel, search
 MOST_UNSEEN = 10_000_000  # n-grams in a model, which also lists no more unseen ones than seen ones
 _SHARES = {1: 0.85, 2: 0.15}  # of those, for the contexts of each length
 _MOST_EACH = 10  # unseen words in a row for each seen one
-_SCANNED = 10  # words that are weighed for each one that is listed
+_SCANNED = 8  # words that are weighed for each one that is listed
 _ROW_PRIOR = 3.0  # how many words the shorter context's classes are worth, beside those that a row has seen
 _USUAL_REST = 0.7  # about the ratio of the words that are left out
 _TINY = 1e-6
+
+
+def pair(high: Int64s, low: Int64s | Ids | int) -> Int64s:
+    """Two numbers as one key, which sorts by the first."""
+    return (high << 32) | low
 
 
 class Ratios(NamedTuple):
@@ -41,7 +46,7 @@ class Ratios(NamedTuple):
 
     def of(self, context: Int64s, word: Ids, ngram: Int64s) -> Float32s:
         """The ratio of each word after its context. `ngram` is its place in the level, or -1."""
-        ratio, unseen = self.rest[context], search((self.context << 32) | self.word, (context << 32) | word)
+        ratio, unseen = self.rest[context], search(pair(self.context, self.word), pair(context, word))
         ratio[unseen >= 0], ratio[ngram >= 0] = self.unseen[unseen[unseen >= 0]], self.seen[ngram[ngram >= 0]]
         return ratio
 
@@ -51,13 +56,13 @@ def back_off(
 ) -> SmoothedLevel:
     """p(w | h) = kept(hw) / total(h) + gamma(h) q(w | h), where q is scaled to sum to exactly 1.
 
-    The probabilities of the unseen n-grams come after those of the level's own.
+    With ratios nothing is pruned, and the probabilities of the unseen n-grams come after those of the level's own.
     """
     if ratios is None:
         return interpolate(level, listed, kept, total, shorter)
-    seen, unseen = shorter.probability[level.suffix] * listed, shorter.probability[ratios.suffix]
+    seen, unseen = shorter.probability[level.suffix], shorter.probability[ratios.suffix]
     left = np.maximum(1 - _row_sums(level, seen, ratios.context, unseen), 0)
-    kept, seen, unseen = kept * listed, seen * ratios.seen, unseen * ratios.unseen
+    seen, unseen = seen * ratios.seen, unseen * ratios.unseen
     scale = (1 - level.sum(kept) / total) / (_row_sums(level, seen, ratios.context, unseen) + ratios.rest * left)
     seen = kept / total[level.context] + scale[level.context] * seen
     return SmoothedLevel(np.append(seen, scale[ratios.context] * unseen), scale * ratios.rest, listed)
@@ -153,10 +158,10 @@ class Sharing:
     each: dict[int, float]  # for the lengths of context that share: how many unseen words a row lists for a seen one
 
     @classmethod
-    def of(cls, classes: Classes, counts: Counts, grow: bool) -> Self:
+    def of(cls, classes: Classes, counts: Counts) -> Self:
         """A row's room goes by its length, as its share of the unseen n-grams in new text does."""
         shares = {depth: share for depth, share in _SHARES.items() if depth < counts.order}
-        room = min(counts.ngrams, MOST_UNSEEN) / sum(shares.values()) if grow else 0
+        room = min(counts.ngrams, MOST_UNSEEN) / sum(shares.values())
         seen = np.maximum(counts.tallies.sum(axis=1), 1).tolist()
         return cls(classes, {depth: min(room * share / seen[depth], _MOST_EACH) for depth, share in shares.items()})
 
@@ -198,7 +203,7 @@ class Sharing:
             own = own - smoothed.backoff[context] * shorter.probability[np.append(level.suffix, added.suffix)]
         add_vectors(context, self.classes.entry[word], own.astype(np.float32), self.classes.membership, mass)
         probability = smoothed.probability.astype(np.float32)
-        rank = np.float32(2).view(np.int32) - probability.view(np.int32)  # the bits of a float sort as it does
-        order = stable_order((context << 22) | (rank >> 8))
+        rank = (np.float32(2).view(np.int32) - probability.view(np.int32)) >> 8  # a float's top bits sort as it does
+        order = stable_order(context * (1 << 22) + rank)
         starts = np.append(0, np.bincount(context, minlength=len(mass)).cumsum())
         return Candidates(np.maximum(mass, _TINY**2), starts, order, word[order], probability[order])

@@ -8,7 +8,7 @@ from gradgram.counts.counts import Counts
 from gradgram.estimate.learned.alike import alike
 from gradgram.estimate.learned.features import FeatureExtractor, Features
 from gradgram.estimate.learned.learning import Fitted, learn, require_heavy_rows
-from gradgram.estimate.learned.sharing import MOST_UNSEEN, back_off
+from gradgram.estimate.learned.sharing import MOST_UNSEEN, back_off, pair
 from gradgram.estimate.smoother import SmoothedLevel, Smoother, last_use
 from gradgram.estimate.smoothers.kneser_ney import KneserNey
 from gradgram.options.estimating import Counting
@@ -29,15 +29,15 @@ class _LearnedLevel(SmoothedLevel):
         if (added := self.features.ratios) is None:
             return super().ngrams(level)
         context, word = np.append(level.context, added.context), np.append(level.word, added.word)
-        order = np.argsort((context << 32) | word, kind="stable")  # it merges the two sorted runs
+        order = np.argsort(pair(context, word), kind="stable")  # it merges the two sorted runs
         listed = np.append(self.listed, np.ones(len(added.word), bool))
         return context[order], word[order], self.probability[order], listed[order]
 
 
 class Learned(Smoother):
-    def __init__(self, counts: Counts, fitted: Fitted, grow: bool) -> None:
+    def __init__(self, counts: Counts, fitted: Fitted) -> None:
         require_heavy_rows(counts)
-        self.extract, self.networks = FeatureExtractor.of(counts, fitted.classes, grow), fitted.networks
+        self.extract, self.networks = FeatureExtractor.of(counts, fitted.classes), fitted.networks
         gains = {part: round(gain, 4) for part, gain in fitted.gains.items()}
         self.about = {"method": "learned", "gain_over_kneser_ney": round(sum(gains.values()), 4), "gains": gains}
         if fitted.classes is not None:
@@ -56,10 +56,10 @@ class Learned(Smoother):
 
     @classmethod
     def estimate(cls, corpus: Corpus, options: Counting, tune: Corpus | None, work: Workspace) -> Draft:
-        grow = not any(options.thresholds)
-        counts, fitted = learn(corpus, options.order, grow, tune, work)
-        smoother = cls(counts, fitted, grow) if fitted else KneserNey(counts, options)
+        fitted = learn(corpus, options, tune, work)
+        counts = Counts(corpus, options.order, work)
+        smoother = cls(counts, fitted) if fitted else KneserNey(counts, options)
         draft = smoother.smooth(counts, options.thresholds)
-        if grow and fitted and fitted.classes:
+        if fitted and fitted.classes:
             draft = draft._replace(entries=draft.entries + min(draft.entries, MOST_UNSEEN))
         return last_use(counts, draft)
