@@ -14,7 +14,6 @@ from pathlib import Path
 import gradgram as gg
 
 SMOOTHERS = ("kneser-ney", "learned")
-ORDERS = (3, 5)
 CORPORA = {
     "Large": ("large.txt", "space"),
     "Shakespeare": ("tinyshakespeare.txt", "word"),
@@ -68,14 +67,14 @@ def last_tenth(texts):
     return texts[: len(texts) * 9 // 10], texts[len(texts) * 9 // 10 :]
 
 
-def compare(find, names, split):
+def compare(find, names, split, orders=(3,)):
     scores = "Known: Kneser-Ney", "Learned", "Change", "All tokens: Kneser-Ney", "Learned", "Change"
     head("Corpus", "Order", *scores, "Parts kept")
     for name in names:
         file, tokens = CORPORA[name]
         texts, held = split(lines(find(file)))
         corpus = gg.Corpus.from_texts(texts, tokens=find(tokens) if tokens.endswith(".json") else tokens)
-        for order in ORDERS:
+        for order in orders:
             models = [gg.count(corpus, order, smoothing=smoothing) for smoothing in SMOOTHERS]
             plain, learned = (model.score(held) for model in models)
             known = change(plain.known_perplexity, learned.known_perplexity)
@@ -84,7 +83,7 @@ def compare(find, names, split):
 
 
 def large(find, scratch):
-    compare(find, ["Large"], lambda texts: (texts, find("large.heldout.txt")))
+    compare(find, ["Large"], lambda texts: (texts, find("large.heldout.txt")), (3, 5))
 
 
 def corpora(find, scratch):
@@ -95,8 +94,12 @@ def shifted(find, scratch):
     compare(find, list(CORPORA)[1:], last_tenth)
 
 
+def longer(find, scratch):
+    compare(find, list(CORPORA)[1:], last_tenth, (5,))
+
+
 def main():
-    tables = {table.__name__: table for table in (treebank, large, corpora, shifted)}
+    tables = {table.__name__: table for table in (treebank, large, corpora, shifted, longer)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--only", action="append", choices=tables)

@@ -221,7 +221,8 @@ def test_past_its_caps_it_pools_words_samples_bigrams_and_lists_fewer(monkeypatc
 def test_the_model_does_not_depend_on_threads_memory_shards_or_a_cluster(monkeypatch, peer):
     whole = gg.count(read(GRAMMAR), 4, smoothing="learned", threads=1, memory="300M")
     assert set(whole.info()["about"]["gains"]) == {"classes", "networks"}
-    with peer("distributed").Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1") as client:
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with peer("distributed").Client(processes=False, n_workers=1, **loopback) as client:
         assert arrays(gg.count(read(GRAMMAR), 4, smoothing="learned", scheduler=client)) == arrays(whole)
     monkeypatch.setattr(shards, "SHARD_WINDOWS", 128)
     assert arrays(gg.count(read(GRAMMAR), 4, smoothing="learned", threads=2)) == arrays(whole)
@@ -248,7 +249,7 @@ def test_a_small_text_keeps_kneser_ney(text, tune, cli, write, tmp_path):
     "spoiled", [{"classes"}, {"networks"}, {"classes", "networks"}], ids=["classes", "networks", "both"]
 )
 def test_a_part_that_does_not_help_is_left_out(spoiled, cli, write, tmp_path, monkeypatch):
-    def misfit(_, order, size):
+    def misfit(_, order, size, epochs):
         return [network._replace(output=network.output * 10) for network in random_networks(order)]
 
     def shuffled(*_):

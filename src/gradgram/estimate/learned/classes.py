@@ -1,4 +1,4 @@
-"""Learn soft classes of words from a text's distinct bigrams, by collapsed variational Bayes (Asuncion et al., 2009).
+"""Learn soft classes of words from a text's distinct bigrams, by collapsed variational Bayes.
 
 Each bigram `x y` has a hidden class, which says what kind of word follows `x`, and what kind of word `y` is:
 
@@ -66,6 +66,11 @@ def _spelling(token: str) -> int:
     return zlib.crc32(hint.encode()) % _SPELLINGS
 
 
+def pair(high: Int64s, low: Int64s | Ids | int) -> Int64s:
+    """Two numbers as one key, which sorts by the first."""
+    return (high << 32) | low
+
+
 def _distinct(keys: Int64s) -> Int64s:
     keys = np.sort(keys)  # several times as fast as np.unique, which hashes
     return keys[np.diff(keys, prepend=-1) > 0]
@@ -73,7 +78,7 @@ def _distinct(keys: Int64s) -> Int64s:
 
 def _bigram_keys(stretch: Stretch) -> Int64s:
     first, second = stretch.windows().T
-    return _distinct((first.astype(np.int64) << 32) | second)
+    return _distinct(pair(first.astype(np.int64), second))
 
 
 def _bigrams(corpus: Corpus, most: int, work: Workspace) -> tuple[Int64s, Int64s]:
@@ -183,7 +188,7 @@ def bytes_needed(corpus: Corpus) -> int:
 def _fits(start: Classes, corpus: Corpus, most: int, rounds: int, work: Workspace, stage: str | None) -> Classes:
     first, second = (start.entry[tokens] for tokens in _bigrams(corpus, most, work))
     parts = [slice(low, low + CLASSES) for low in range(0, FITS * CLASSES, CLASSES)]
-    alone = bytes_needed(corpus) > work.task_bytes
+    alone = min(work.threads, FITS) * bytes_needed(corpus) > 2 * work.quarter  # then they run one at a time
     fits = work.local_map(partial(_fit, start, first, second, rounds), parts, stage, huge=lambda _: alone)
     return Classes(start.entry, start.spelling, *map(np.hstack, zip(*fits, strict=True)))
 

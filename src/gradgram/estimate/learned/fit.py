@@ -19,7 +19,6 @@ from gradgram.estimate.optimizers import Adam
 from gradgram.runtime.arrays import Float32s, Float64s
 from gradgram.runtime.progress import track
 
-_EPOCHS = 3
 _RATE, _DECAY = 0.03, 0.02
 _RIDGE = 0.1  # keeps whitening from blowing up what barely varies
 
@@ -90,15 +89,15 @@ def _whitening(minibatches: list[Minibatch], depth: int) -> Float32s:
     return np.asarray(matrix, np.float32)
 
 
-def fit(minibatches: list[Minibatch], order: int, size: int) -> list[Network]:
+def fit(minibatches: list[Minibatch], order: int, size: int, epochs: int) -> list[Network]:
     """One network for each order. They start as Kneser-Ney, and the rate falls evenly to zero."""
-    rng, steps = np.random.default_rng(0), _EPOCHS * len(minibatches)
+    rng, steps = np.random.default_rng(0), epochs * len(minibatches)
     whitening = np.stack([_whitening(minibatches, depth) for depth in range(order)])
     weights = np.zeros((order, HIDDEN, FEATURES + 2), np.float32)
     hidden, output = weights[..., :FEATURES], weights[..., FEATURES:].swapaxes(1, 2)
     hidden[:] = rng.normal(size=hidden.shape) / FEATURES**0.5
     adam = Adam()
-    turns = np.concatenate([rng.permutation(len(minibatches)) for _ in range(_EPOCHS)])
+    turns = np.concatenate([rng.permutation(len(minibatches)) for _ in range(epochs)])
 
     def networks() -> list[Network]:
         return list(map(Network, hidden @ whitening, output.copy()))

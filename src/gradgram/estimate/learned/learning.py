@@ -23,6 +23,7 @@ FEWEST_EXAMPLES = 2_000
 _MOST_DUPLICATED = 0.5  # past this, held-out text is mostly no test: its copies are counted
 _LEAST_GAIN = 0.005  # nats; less than this is easily lost on text that differs a little from the training text
 _FOLD_ROUNDS, _LAST_ROUNDS = 1, 3  # of refitting the classes
+_FEWEST_EPOCHS, _MOST_EPOCHS, _EPOCH_TOKENS = 3, 10, 150_000  # a longer text is worth a longer descent
 _NGRAM_BYTES = 130  # in a minibatch
 _HEAVY_BYTES = 220  # for each n-gram of a heavy context: its counts, its features, its probability and its cell
 
@@ -46,7 +47,8 @@ def _gain(saved: Float64s, minibatches: list[Minibatch]) -> float:
     roles = np.concatenate([minibatch.roles for minibatch in minibatches])
     kinds = [saved[roles == role] for role in np.unique(roles) if role != FIT]
     wins = kinds and all(kind.mean() > kind.std() / len(kind) ** 0.5 for kind in kinds)
-    return float(mean) if wins and (mean := saved[roles != FIT].mean()) > _LEAST_GAIN else 0
+    mean = float(saved[roles != FIT].mean()) if wins else 0
+    return mean if mean > _LEAST_GAIN else 0
 
 
 def _obstacle(corpus: Corpus, tune: Corpus | None, work: Workspace) -> str | None:
@@ -108,11 +110,12 @@ def learn(corpus: Corpus, options: Counting, tune: Corpus | None, work: Workspac
     if classes and not gains["classes"]:
         minibatches.clear()
         (minibatches, classes), before = _minibatches(corpus, order, None, tune, work), plain
+    epochs = min(max(len(corpus) // _EPOCH_TOKENS, _FEWEST_EPOCHS), _MOST_EPOCHS)
     with ThreadPoolExecutor(1) as aside:  # the descent keeps only one core busy
         completed = aside.submit(_completed, classes, corpus, work)
         if work.threads == 1:
             completed.result()
-        networks = fit(minibatches, order, size)
+        networks = fit(minibatches, order, size, epochs)
     gains["networks"] = _gain(before - losses(networks, minibatches, size), minibatches)
     if kept := {part: gain for part, gain in gains.items() if gain}:
         return Fitted(networks if "networks" in kept else [Network.silent()] * order, completed.result(), kept)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.counts.counts import Counts
+from gradgram.estimate.learned.classes import pair
 from gradgram.estimate.learned.features import FeatureExtractor, Features
 from gradgram.estimate.learned.held_out import Examples
-from gradgram.estimate.learned.sharing import pair
 from gradgram.runtime.arrays import Float32s, Ids, Int32s, Int64s, Mask
 from gradgram.runtime.kernels import scramble
 from gradgram.tree.levels import CountedLevel, levels_under, search

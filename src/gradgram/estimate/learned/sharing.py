@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gradgram.counts.counts import Counts
-from gradgram.estimate.learned.classes import Classes, add_vectors
+from gradgram.estimate.learned.classes import Classes, add_vectors, pair
 from gradgram.estimate.smoother import SmoothedLevel, interpolate
 from gradgram.runtime.arrays import Float32s, Float64s, Ids, Int32s, Int64s, Mask
 from gradgram.runtime.kernels import inline, stable_order, summing_kernel
@@ -22,15 +22,10 @@ from gradgram.tree.levels import CountedLevel, search
 MOST_UNSEEN = 10_000_000  # n-grams in a model, which also lists no more unseen ones than seen ones
 _SHARES = {1: 0.85, 2: 0.15}  # of those, for the contexts of each length
 _MOST_EACH = 10  # unseen words in a row for each seen one
-_SCANNED = 8  # words that are weighed for each one that is listed
+_SCANNED = 10  # words that are weighed for each one that is listed
 _ROW_PRIOR = 3.0  # how many words the shorter context's classes are worth, beside those that a row has seen
 _USUAL_REST = 0.7  # about the ratio of the words that are left out
 _TINY = 1e-6
-
-
-def pair(high: Int64s, low: Int64s | Ids | int) -> Int64s:
-    """Two numbers as one key, which sorts by the first."""
-    return (high << 32) | low
 
 
 class Ratios(NamedTuple):

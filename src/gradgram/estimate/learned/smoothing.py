@@ -6,9 +6,10 @@ import numpy as np
 
 from gradgram.counts.counts import Counts
 from gradgram.estimate.learned.alike import alike
+from gradgram.estimate.learned.classes import pair
 from gradgram.estimate.learned.features import FeatureExtractor, Features
 from gradgram.estimate.learned.learning import Fitted, learn, require_heavy_rows
-from gradgram.estimate.learned.sharing import MOST_UNSEEN, back_off, pair
+from gradgram.estimate.learned.sharing import MOST_UNSEEN, back_off
 from gradgram.estimate.smoother import SmoothedLevel, Smoother, last_use
 from gradgram.estimate.smoothers.kneser_ney import KneserNey
 from gradgram.options.estimating import Counting
