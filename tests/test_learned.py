@@ -218,12 +218,13 @@ def test_past_its_caps_it_pools_words_samples_bigrams_and_lists_fewer(monkeypatc
     assert arrays(gg.count(corpus, 2, smoothing="learned")) == arrays(learned)
 
 
-def test_the_model_does_not_depend_on_threads_memory_shards_or_a_cluster(monkeypatch, peer):
+def test_the_model_does_not_depend_on_threads_memory_shards_or_a_cluster(monkeypatch, peer, tmp_path):
     whole = gg.count(read(GRAMMAR), 4, smoothing="learned", threads=1, memory="300M")
     assert set(whole.info()["about"]["gains"]) == {"classes", "networks"}
     loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with peer("distributed").Client(processes=False, n_workers=1, **loopback) as client:
-        assert arrays(gg.count(read(GRAMMAR), 4, smoothing="learned", scheduler=client)) == arrays(whole)
+        remote = gg.count(read(GRAMMAR), 4, smoothing="learned", scheduler=client, work_dir=tmp_path)
+    assert arrays(remote) == arrays(whole)
     monkeypatch.setattr(shards, "SHARD_WINDOWS", 128)
     assert arrays(gg.count(read(GRAMMAR), 4, smoothing="learned", threads=2)) == arrays(whole)
 
@@ -296,4 +297,4 @@ def test_kenlm_confirms_the_gain_on_penn_treebank(real, peer, tmp_path):
     judge, score = peer("kenlm").Model(str(tmp_path / "m.arpa")), model.score(real("ptb.test.txt"))
     perplexity = 10 ** (-sum(map(judge.score, real("ptb.test.txt").read_text().splitlines())) / score.tokens)
     assert perplexity == pytest.approx(score.perplexity, rel=1e-5)
-    assert perplexity < 124.5  # Kneser-Ney has 141.19
+    assert perplexity < 121  # Kneser-Ney has 141.19
