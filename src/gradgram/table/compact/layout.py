@@ -106,9 +106,10 @@ class Compact:
 
     def log_rows(self, contexts: Ids) -> Float32s:
         rows = np.empty((len(contexts), self.size), np.float32)
-        for row, (tokens, logs, weight) in zip(rows, map(self._listed, contexts), strict=True):
-            row[:], row[tokens] = self._unigram_logs + weight, logs
-        return np.multiply(rows, np.float32(LN10), out=rows)
+        with np.errstate(over="ignore"):  # a log that float32 cannot hold becomes infinite
+            for row, (tokens, logs, weight) in zip(rows, map(self._listed, contexts), strict=True):
+                row[:], row[tokens] = self._unigram_logs + weight, logs
+            return np.multiply(rows, np.float32(LN10), out=rows)
 
     def top(self, context: Ids, count: int) -> tuple[Int64s, Float64s]:
         tokens, logs, weight = self._listed(context)
