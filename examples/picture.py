@@ -10,7 +10,7 @@ from gradgram.lesson import toy
 corpus = gg.Corpus.from_texts(toy.sentences(), tokens="space", unit="stream", closed_vocab=True)
 charts = gg.charts(gg.train(corpus, optimizer="gd", lr=10, steps=3000, init_scale=0.1))
 picture = alt.hconcat(
-    charts["loss"].properties(title=alt.Title("Gradient descent lowers the loss,", offset=59), width=480, height=460),
+    charts["loss"].properties(title=alt.Title("Gradient descent lowers the loss,", offset=50), width=480, height=460),
     charts["learned"].properties(title="and the table that it learns"),
     charts["counted"].properties(title="is the table that counting gives."),
     spacing=30,

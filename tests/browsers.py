@@ -25,6 +25,12 @@ WATCH = """() => {
     for (const level of ["log", "warn", "error"]) console[level] = (...parts) => faults.push(parts.join(" "));
     window.alert = (text) => faults.push(`alert: ${text}`);
 }"""
+CUT_OFF = """return all(".chart svg").flatMap((svg) => {
+    const { left, right } = svg.getBoundingClientRect();
+    const outside = (box) => box.width && (box.left < left - 2 || box.right > right + 2);
+    const shown = [...svg.querySelectorAll("text:not([opacity='0'])")];
+    return shown.filter((text) => outside(text.getBoundingClientRect())).map((text) => text.textContent);
+})"""
 
 
 @contextmanager
@@ -103,7 +109,7 @@ class Browser:
     def checked(self):
         assert self.js("return document.documentElement.scrollWidth") <= self.width
         assert self.js("return document.body.innerText.match(/undefined|NaN|\\bnull\\b/)") is None
-        assert self.js("return faults") == []
+        assert self.js(CUT_OFF) == [] and self.js("return faults") == []
         return self
 
     def texts(self, selector):

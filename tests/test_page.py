@@ -147,27 +147,28 @@ class TestTheLesson:
         assert page.js("return [document.activeElement.id, scrollY]") == ["step", 2000]
 
     def test_keys_reach_rows_bars_and_tokens(self, page):
+        page.click("#learning h2")  # the mouse rests on the page while the keys scroll it
         page.focus("[data-step='3000']")
         page.press("TAB", "DOWN", "ENTER")
-        assert page.live("context") == "." and tip(page).startswith(". is seen 3,")
+        assert page.live("context") == "." and tip(page).startswith("“.” is seen 3,")
         page.press("RIGHT")
-        assert tip(page) == "the after .: 0.626"
+        assert tip(page) == "“the” after “.”: 0.626"
         page.press("TAB", "TAB", "TAB", "DOWN")  # past the other two maps
-        assert tip(page).startswith("a: probability 0.246, counted 0.246")
+        assert tip(page).startswith("“a”: probability 0.246 counted 0.246")
         page.press("TAB", "TAB", "RIGHT", "RIGHT", "ENTER")
         assert page.live("context") == "a"
         page.focus("[data-chart=weight_decay]")
         page.press("TAB", "RIGHT", "RIGHT", "ENTER")
         _, before, token = page.texts("[data-passage=scored0] span")[:3]
-        assert page.live("context") == before and tip(page).startswith(f"{token} after {before} surprise")
+        assert page.live("context") == before and tip(page).startswith(f"“{token}” after “{before}” surprise")
         (bar,), (word,) = page.boxes("nav"), page.boxes(".pointed")
         assert bar["bottom"] <= word["top"] and word["bottom"] <= HEIGHT + 1
 
     def test_a_touch_shows_figures(self, page):
         page.click("[data-chart=learned] .mark-rect > [aria-label]", 34, "touch")
-        assert tip(page) == "the after .: 0.626" and page.live("context") == "."
+        assert tip(page) == "“the” after “.”: 0.626" and page.live("context") == "."
         page.click("[data-chart=row] .role-mark > [aria-label]", 2, "touch")
-        assert tip(page).startswith("my: probability 0.128")
+        assert tip(page).startswith("“my”: probability 0.128")
         page.click("[data-passage=scored0] span", 5, "touch")
         assert re.search(r"surprise \d\.\d\d nats", tip(page))
         page.click("[data-chart=loss] .role-mark > [aria-label]", 1, "touch")
@@ -253,7 +254,7 @@ class TestRealWords:
         exact = run.replay(["thy father"], [10])
         assert page.live("context") == "thy father" and page.live("seen") == f"{exact.counts.sum():.0f} times"
         for chart, values in (("row", exact.probabilities), ("gradient", exact.gradient)):
-            said = [re.match(r"(.*): \w+ ([^,]*)", text).groups() for text in page.figures(chart)]
+            said = [re.match(r"“(.*)”: \w+ (.*)", text).groups() for text in page.figures(chart)]
             figures = [float(figure.replace("−", "-")) for _, figure in said]
             assert figures == pytest.approx(values[0, 0, run.vocabulary.ids([token for token, _ in said])], rel=0.05)
 
@@ -302,14 +303,14 @@ class TestASavedModel:
             return answers""")
         assert len(said) > 200 and len({context for _, context, _ in said}) > 100
         for figures, context, likeliest in said:
-            assert figures.splitlines()[0].endswith(f" after {context}")
+            assert figures.splitlines()[0].endswith(f" after “{context}”")
             assert likeliest == saved.subject.predict(context.split())[0].token
 
     def test_the_table_shows_unk_where_it_is_likeliest(self, page, saved):
         contexts, cells = page.texts("[data-chart=learned] .mark-text.role-mark > *"), page.figures("learned")
         best = [(context, *saved.subject.predict(context.split())[0]) for context in contexts]
         assert "<unk>" in [token for _, token, _ in best]
-        assert [f"{token} after {context}: {p:.3g}" in cells for context, token, p in best] == [True] * 24
+        assert [f"“{token}” after “{context}”: {p:.3g}" in cells for context, token, p in best] == [True] * 24
 
     def test_a_word_can_be_looked_up(self, page, saved):
         page.search("purple-ish lord")

@@ -176,7 +176,7 @@ def test_charts_can_be_changed_and_saved(lesson, tmp_path):
     charts["row"].properties(title="Mine").save(tmp_path / "row.svg")
     drawn = (tmp_path / "row.svg").read_text("utf-8")
     row = np.exp(lesson.logits("red", step=77))
-    assert ">Mine<" in drawn and ">bus<" in drawn and f"bus: probability {row.max() / row.sum():.3g}" in drawn
+    assert ">Mine<" in drawn and ">bus<" in drawn and f"“bus”: probability {row.max() / row.sum():.3g}" in drawn
     assert set(gg.charts(lesson.model)) == {"learned", "row", "frequency", "surprise", "push"}
 
 

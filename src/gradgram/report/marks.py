@@ -15,7 +15,7 @@ LEARNED, COUNTED, SURPRISE, FAILED, INK = COLOURS.values()
 GREEN, BROWN, GREY, PAPER = "#009e73", "#7a4b00", "#8a93a0", "#f7f8fa"
 SOLID, DASHED, DOTTED = [1, 0], [7, 5], [2, 3]
 WIDTH = 400  # on a page, a chart takes the width that it is given
-_COLUMNS = "width > 1100 ? 5 : width < 475 ? 1 : 2"  # of a legend with long labels
+_COLUMNS = "width > 1100 ? 5 : width && width < 475 ? 1 : 2"  # of a legend with long labels
 
 
 class Stroke(NamedTuple):
@@ -59,7 +59,13 @@ def lines(strokes: dict[str, Stroke]) -> dict[str, Any]:
     """The encodings that give each `series` its stroke, in one legend."""
     columns = 2 if max(map(len, strokes)) < 16 else alt.ExprRef(_COLUMNS)
     legend = alt.Legend(
-        title=None, orient="bottom", columns=columns, symbolType="stroke", symbolSize=700, labelLimit=320
+        title=None,
+        orient="bottom",
+        columns=columns,
+        symbolType="stroke",
+        symbolSize=700,
+        symbolStrokeWidth=3,
+        labelLimit=320,
     )
     colours, dashes, widths = (
         alt.Scale(type="ordinal", domain=list(strokes), range=list(values))
@@ -68,5 +74,5 @@ def lines(strokes: dict[str, Stroke]) -> dict[str, Any]:
     return {
         "color": alt.Color("series:N", scale=colours, legend=legend),
         "strokeDash": alt.StrokeDash("series:N", scale=dashes, legend=legend),
-        "strokeWidth": alt.StrokeWidth("series:O", scale=widths, legend=legend),
+        "strokeWidth": alt.StrokeWidth("series:O", scale=widths, legend=None),
     }

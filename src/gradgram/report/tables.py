@@ -9,13 +9,13 @@ from typing import Any
 import altair as alt
 import numpy as np
 
-from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, Chart, cells, described, plot
+from gradgram.report.marks import COUNTED, GREY, INK, LEARNED, PAPER, WIDTH, Chart, cells, described, plot
 from gradgram.report.rows import LIKELY, Grid
 from gradgram.runtime.arrays import Float64s
 
 _LABEL_WIDTH = 110  # pixels, after which a label is cut short
 _PLAIN: dict[str, Any] = {"title": None, "ticks": False, "domain": False, "labelOverlap": False}
-_SEEN = "contexts[datum.row] + ' is seen ' + format(datum.seen, ',') + ' times'"
+_SEEN = "'“' + contexts[datum.row] + '” is seen ' + format(datum.seen, ',') + ' times'"
 
 
 def _across(names: str, labels: list[str], orient: str) -> alt.Axis:
@@ -24,7 +24,7 @@ def _across(names: str, labels: list[str], orient: str) -> alt.Axis:
     align, baseline = ("left", "bottom") if orient == "top" else ("right", "top")
     style: dict[str, Any] = {
         "orient": orient,
-        "labelFontSize": alt.ExprRef(f"clamp(width / length({names}), 8, 14)"),
+        "labelFontSize": alt.ExprRef(f"clamp((width || {WIDTH}) / length({names}), 8, 14)"),
         "labelAngle": alt.ExprRef(f"{long} ? -90 : 0"),
         "labelAlign": alt.ExprRef(f"{long} ? '{align}' : 'center'"),
         "labelBaseline": alt.ExprRef(f"{long} ? 'middle' : '{baseline}'"),
@@ -60,7 +60,7 @@ def heat_map(grid: Grid, title: str, values: Float64s, scale: alt.Scale) -> Char
         described(names.encode(y=y, text="name:N"), _SEEN),
         described(
             squares.encode(x=x, y=y, fill=alt.Fill("value:Q", scale=scale, legend=legend)),
-            "columns[datum.column] + ' after ' + contexts[datum.row] + ': ' + format(datum.value, '.3~g')",
+            "'“' + columns[datum.column] + '” after “' + contexts[datum.row] + '”: ' + format(datum.value, '.3~g')",
         ),
         frame.mark_rect(filled=False, stroke=INK, strokeWidth=1.5, aria=False).encode(y=y),
     ]
@@ -84,14 +84,14 @@ def _close_up() -> alt.Chart:
 
 def _bands(base: alt.Chart, figures: str) -> alt.Chart:
     """An unseen band across each bar, since a short bar is hard to point at."""
-    return described(base.mark_rect(fillOpacity=0), f"closeUp.tokens[datum.column] + ': ' + {figures}")
+    return described(base.mark_rect(fillOpacity=0), f"'“' + closeUp.tokens[datum.column] + '”: ' + {figures}")
 
 
 def row() -> Chart:
     """All other tokens are left out: together they often have far more than any one, and would squash these."""
     base, axis = _close_up(), alt.Axis(title="probability", tickCount=4)
     counts = "' (' + format(closeUp.counts[datum.column], ',') + ' of ' + format(closeUp.seen, ',') + ')'"
-    counted = f"(closeUp.seen ? ', counted ' + format(datum.counted, '.3~g') + {counts} : '')"
+    counted = f"(closeUp.seen ? '\\ncounted ' + format(datum.counted, '.3~g') + {counts} : '')"
     shown = alt.ExprRef("closeUp.seen ? 1 : 0")
     diamonds = base.mark_point(shape="diamond", size=170, fill=COUNTED, stroke="white", opacity=shown, aria=False)
     figures = base.mark_text(x="width", dx=12, align="left", fontSize=14, color=LEARNED, aria=False)
@@ -101,7 +101,7 @@ def row() -> Chart:
         figures.encode(text=alt.Text("model:Q", format=".3f")),
         _bands(base, f"'probability ' + format(datum.model, '.3~g') + {counted}"),
     ]
-    title = alt.ExprRef("closeUp.seen ? 'Learned (bars), counted (diamonds)' : 'Its likeliest tokens'")
+    title = alt.ExprRef("closeUp.seen ? 'Learned (bars), counted (◆)' : 'Its likeliest tokens'")
     return alt.LayerChart(layer=layers, height=24 * LIKELY).properties(title=alt.Title(title))
 
 

@@ -159,7 +159,7 @@ function lookAt(change) {
 function describe(element) {
   const word = wordOf(element);
   const surprise = now(word.surprise);
-  const place = `${word.token} after ${word.after}`;
+  const place = `“${word.token}” after “${word.after}”`;
   const samples = element.closest(".samples");
   if (samples) return `${place}\n${word.new ? samples.dataset.new : samples.dataset.known}`;
   const cost = surprise === null ? "probability 0" : `surprise ${surprise.toFixed(2)} nats`;

@@ -4,10 +4,15 @@ const REACH = 70; // pixels by which a pointer may miss a mark, so that a label 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const tip = document.getElementById("tip");
 let pointed = null; // { area, index }: Vega replaces its marks as it redraws, so the element is not kept
+let mouseAt = null;
 
 const least = (items, cost) =>
   items.map((item) => [cost(item), item]).reduce((best, next) => (next[0] < best[0] ? next : best), [Infinity])[1];
 const gap = (low, high, otherLow, otherHigh) => Math.max(otherLow - high, low - otherHigh, 0);
+
+// When the keys scroll the page under a resting mouse, a browser reports that as a move.
+const mouseMoved = (event) => event.pointerType === "mouse" && mouseAt !== `${event.clientX},${event.clientY}`;
+addEventListener("pointermove", (event) => (mouseAt = `${event.clientX},${event.clientY}`));
 
 function nearest(marks, { clientX: x, clientY: y }) {
   return least(marks, (mark) => {
@@ -61,8 +66,8 @@ function makePointable(element, area) {
   element.tabIndex = 0;
   element.setAttribute("role", "group");
   element.setAttribute("aria-describedby", "keys");
-  element.addEventListener("pointermove", (event) => event.pointerType === "mouse" && point(under(event)));
-  element.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && point(null));
+  element.addEventListener("pointermove", (event) => mouseMoved(event) && point(under(event)));
+  element.addEventListener("pointerleave", (event) => mouseMoved(event) && point(null));
   element.addEventListener("click", (event) => {
     const mark = point(under(event));
     if (mark) area.choose(mark);
