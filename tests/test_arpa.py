@@ -51,6 +51,7 @@ UNTIDY = {
     "no blank lines": ARPA.replace("\n\n", "\n"),
     "no final newline": ARPA[:-1],
     "CRLF": ARPA.replace("\n", "\r\n"),
+    "CR": ARPA.replace("\n", "\r"),
     "byte-order mark": "\ufeff" + ARPA,
     "prose": "Made by some tool.\n\nSee \\data\\ below.\n" + ARPA,
     "gzip": gzip.compress(ARPA.encode()),
@@ -129,8 +130,9 @@ def test_kenlms_own_files(name, real, peer, tmp_path):
         (ARPA.replace("-0.5\t", "-0,5\t"), "line 16: not an entry"),
         (ARPA.replace("bus </s>", "car </s>"), "line 18: a token that is not among the unigrams"),
         (ARPA.replace("\\2-grams", "\\3-grams"), "line 14: a section"),
+        ('#\xa0gradgram\xa0{"order":\xa03}\n' + ARPA, "line 1: text settings that are damaged"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 @pytest.mark.parametrize("block", [16, 1 << 20])
 def test_a_damaged_file_gives_its_line(text, message, block, write, cli, monkeypatch):

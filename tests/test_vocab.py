@@ -10,6 +10,7 @@ WORDS = ["</s>", "<unk>", "a", "book", "café", "read", "unseen"]
 FORMS = {
     "a word a line": "read\nbook\na\ncafé\nunseen\n",
     "from Windows": "\ufeffread \r\n\r\n book\r\na\r\ncafe\u0301\r\nunseen\r\nread",
+    "pasted from the web": "read\xa0r\nbook\xa0b\na\ncafé\xa0\nunseen",
     "with counts": "read\t9\nbook\t7\na\t5\ncafé\t1\nunseen\t1\n",
     "CMUdict": ";;; note\nA  AH0\nA(1)  EY1\nBOOK  B UH1 K\nCAFÉ  K\nREAD  R EH1 D\nREAD(2)  R IY1 D\nUNSEEN  N\n",
     "Kaldi's lexicon": "<UNK> SPN\na ah\na ey\nbook b uh k\ncafé k ae f ey\nread r iy d\nunseen ah n\n",
@@ -24,6 +25,11 @@ def test_the_model_lists_every_word_of_the_file_and_no_other(form, write, cli, t
     model = gg.load(tmp_path / "m.arpa")
     assert model.vocabulary == WORDS
     assert [token.unknown for token in model.explain("unseen new")] == [False, True, False]
+
+
+def test_a_file_of_characters_stands_for_the_space_too(write):
+    corpus = gg.Corpus.from_texts(["a b c"], tokens="char", vocab=write("a\nb\n"))
+    assert corpus.vocabulary == [" ", "</s>", "<unk>", "a", "b"]
 
 
 def test_other_words_are_counted_as_unknown():
@@ -87,6 +93,7 @@ def test_a_corpus_counts_runs_of_tokens():
     expected = {"My lord": 2, "lord": 3, "no no": 2, "lord,": 1, "my lady": 0, "<s> my": 1, "lord </s>": 1, "</s>": 3}
     assert {text: corpus.count(text) for text in expected} == expected
     assert corpus.count(["<s>", "no"]) == 1 and corpus.count([corpus.vocabulary.index("no")]) == 3
+    assert gg.Corpus.from_texts(["anna", "ava", "eva"], tokens="char").count("<s>a") == 2
     with pytest.raises(gg.GradgramError, match="no token"):
         corpus.count(" ")
     with pytest.raises(gg.GradgramError, match="only be counted as <unk>"):

@@ -3,7 +3,6 @@
 import re
 
 ZERO = -99.0  # the log10 that stands for probability 0
-SETTINGS = b"# gradgram "  # starts a line of JSON before \data\, which other readers skip
 
 _UNSAFE = re.compile(r"\s|<(?=U\+)|\A<(?=s>\Z)", re.ASCII)
 _UNSAFE_OR_UNSEEN = re.compile(_UNSAFE.pattern)

@@ -1,5 +1,6 @@
 """Read an ARPA file, leniently: any white space, any prose before `\\data\\`, n-grams in any order."""
 
+import io
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from gradgram.errors import GradgramError
-from gradgram.formats.arpa import SETTINGS, ZERO, unescape
+from gradgram.formats.arpa import ZERO, unescape
 from gradgram.formats.arpa_lines import Entries, parse
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.options.reading import Reading
@@ -33,6 +34,7 @@ _LARGE = 1 << 27  # bytes that the n-grams take while they are sorted
 _LONGEST_LINE = 1 << 26  # the settings line holds a whole tokenizer
 _MOST_UNIGRAM_BYTES = 1 << 30  # they are parsed whole, and an offset into them is 32 bits
 _MOST_PROSE = 1000  # lines before \data\
+_SETTINGS = re.compile(rb"[^{]{0,12}gradgram[^\w{]{0,4}(?={)")  # loosely, so that a damaged line is not taken for prose
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _HEADING = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n")
 _END = -1
@@ -115,9 +117,9 @@ class _Reader:
                 raise GradgramError(
                     f"{self._path} is not a model. Give a .gg or ARPA file, such as `gradgram count` writes."
                 )
-            if (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(SETTINGS + b"{"):
+            if opening := _SETTINGS.match(line):
                 try:
-                    settings = json.loads(line[len(SETTINGS) :])
+                    settings = json.loads(line[opening.end() :])
                     self._tokenizer = Tokenizer.from_settings(settings["text"])
                     self._own_order = range(1, MAX_ORDER + 1)[settings["order"] - 1]
                     self._escaped = bool(settings.get("escaped", self._tokenizer.mode == CHARACTERS))
@@ -253,4 +255,6 @@ class _Reader:
 
 def read(file: IO[bytes], path: PathLike, work: Workspace, stream: bool = False) -> Draft:
     """A file that is to be read as a `stream` need not list `<s>` or `</s>`."""
+    if re.search(rb"\\data\\\r+ngram", file.peek(_BLOCK)):  # type: ignore[attr-defined]
+        file = io.BytesIO(file.read().replace(b"\r", b"\n"))  # its lines end in CR alone
     return _Reader(file, path, work, stream).read()

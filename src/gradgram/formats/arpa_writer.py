@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gradgram.errors import DamagedModelError
-from gradgram.formats.arpa import SETTINGS, ZERO, escape
+from gradgram.formats.arpa import ZERO, escape
 from gradgram.runtime.arrays import Bytes, Float32s, Ids
 from gradgram.runtime.files import PathLike, writing
 from gradgram.runtime.kernels import copy_bytes, inline, kernel, load8, prefetch, store8
@@ -111,13 +111,13 @@ def _format(table: Table, records: Bytes, spelled: Spans, batch: walk.Slots | tu
 
 
 def _settings(table: Table, escaped: bool) -> bytes:
-    """The line that tells our reader what a plain ARPA file cannot, if there is any such thing."""
+    """The line that tells our reader what a plain ARPA file cannot, if there is any such thing. Others skip it."""
     tokenizer, options = table.tokenizer, table.tokenizer.options
     usual = (options.tokens, options.unit, options.lowercase, options.closed_vocab) == ("space", "line", False, False)
     if usual and tokenizer.verbatim and options.field == "text" and not (table.zeros or escaped) and table.order > 1:
         return b""
     settings = json.dumps({"order": table.order, "escaped": escaped, "text": tokenizer.settings()})
-    return SETTINGS + settings.replace("<s>", "\\u003cs>").encode() + b"\n"  # scripts look for the line with <s>
+    return b"# gradgram " + settings.replace("<s>", "\\u003cs>").encode() + b"\n"  # scripts look for the line with <s>
 
 
 def _marker_lines(table: Table, as_text: Callable[[tuple[Ids, Float32s]], Bytes]) -> Iterator[bytes]:

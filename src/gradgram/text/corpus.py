@@ -21,6 +21,7 @@ from gradgram.text import inputs, lists, parts, spans
 from gradgram.text.blocks import IdRun
 from gradgram.text.inputs import Chosen, Files
 from gradgram.text.numbering import Census, number_block, regrouped
+from gradgram.text.spans import CHARACTERS, NO_MARKERS
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import CAPITAL_UNKNOWN, START, STOP, UNKNOWN, Vocabulary, sorted_order
 
@@ -110,11 +111,9 @@ class Corpus:
         if isinstance(text, str):
             opens = [token for token in tokenizer.framing.opening if text.lstrip().startswith(token)]
             closes = [token for token in tokenizer.framing.closing if text.rstrip().endswith(token)]
-            tokens = [
-                *opens,
-                *spans.spelled(tokenizer.split(tokenizer.clean_one(text), spans.NO_MARKERS).tokens),
-                *closes,
-            ]
+            text = text.lstrip().removeprefix(START) if opens else text
+            text = text.rstrip().removesuffix(STOP) if closes else text
+            tokens = [*opens, *spans.spelled(tokenizer.split(tokenizer.clean_one(text), NO_MARKERS).tokens), *closes]
         elif lists.as_array(text) is not None:
             tokens = [vocabulary[at] for at in lists.checked_ids([text], len(vocabulary), lambda _: "`text`")[0]]
         else:
@@ -259,7 +258,7 @@ def _read(tokenizer: Tokenizer, work: Workspace, files: Files | None = None, tex
     if files is None:
         numbered = work.map(number, tokenizer.pieces(tokenizer.blocks_of(texts)), "Reading")
     else:
-        cost = _CHARACTER_COST if tokenizer.mode == spans.CHARACTERS else _WORD_COST
+        cost = _CHARACTER_COST if tokenizer.mode == CHARACTERS else _WORD_COST
         numbered = parts.map_pieces(number, tokenizer, names, work, cost)
     census = Census(known, numbered, work)
     if not census.counts.any():
@@ -289,7 +288,7 @@ def _choose(tokens: Vocabulary, counts: Int64s, tokenizer: Tokenizer, known: int
     if options.max_vocab and len(chosen) > options.max_vocab:
         chosen = chosen[sorted_order(tokens.spans(chosen))]
         chosen = chosen[np.argsort(-counts[chosen], kind="stable")[: options.max_vocab]]
-    return tokenizer.vocabulary(tokens.spans(np.append(chosen, markers)))
+    return tokenizer.vocabulary(tokens.spans(np.concatenate([chosen, markers], dtype=np.int64)))
 
 
 def _advise(corpus: Corpus) -> Corpus:

@@ -114,7 +114,7 @@ class Tokenizer:
     def given_tokens(self) -> list[str]:
         """The tokens that are known before any text is read: the words of `vocab`, or else a tokenizer's."""
         if self.options.vocab is not None:
-            words = lexicon.words_of(self.options.vocab, self.options.encoding)
+            words = lexicon.words_of(self.options.vocab, self.options.encoding, self.verbatim)
             if self.options.tokens == "char" and isinstance(self.options.vocab, str | os.PathLike):
                 words += " " if self.framing.opening else " \n"  # a file of one token a line cannot list these
             words = self.normalised("\0".join(words)).split("\0")
@@ -184,7 +184,8 @@ class Tokenizer:
 
     def clean(self, text: str) -> str:
         """Normalised text with a line for each sequence. NUL separates documents."""
-        text = self.normalised(with_line_feeds(text))
+        if self.options.lowercase or "\r" in text or not text.isascii():  # two calls would show in a short text's score
+            text = self.normalised(with_line_feeds(text))
         if self.options.unit == "sentence":
             from gradgram.text.sentences import one_per_line  # its patterns take a while to compile
 
