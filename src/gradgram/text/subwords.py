@@ -17,6 +17,7 @@ from gradgram.text import spans
 from gradgram.text.lists import checked_ids
 from gradgram.text.spans import Spans
 from gradgram.text.vocabulary import MAX_VOCABULARY
+from gradgram.text.word_pieces import FEWEST_LINES, WordEncoder
 
 _PROBE = "Two  CASES, déjà vu: 3 ≠ 四"
 
@@ -166,9 +167,16 @@ class SentencePiece(Subwords):
     def _spellings(self) -> list[str]:
         return list(self._processor.id_to_piece(list(range(self._processor.get_piece_size()))))
 
-    def encode(self, texts: list[str]) -> tuple[Spans, Int64s]:
+    def _ids(self, texts: list[str]) -> tuple[Int64s, Int64s]:
         # The library lets go of the interpreter while it works, so our own threads share out the blocks.
-        ids, lengths = _flattened(self._processor.encode(texts, out_type=int, num_threads=1) if texts else [])
+        return _flattened(self._processor.encode(texts, out_type=int, num_threads=1) if texts else [])
+
+    @cached_property
+    def _by_word(self) -> WordEncoder:
+        return WordEncoder(self._ids, self.tokens, np.array(self._processor.get_score(list(range(len(self.tokens))))))
+
+    def encode(self, texts: list[str]) -> tuple[Spans, Int64s]:
+        ids, lengths = self._by_word(texts) if len(texts) >= FEWEST_LINES else self._ids(texts)
         tokens, unknown = self.spans_of(ids), np.flatnonzero(ids == self._processor.unk_id())
         if not len(unknown):
             return tokens, lengths
