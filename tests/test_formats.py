@@ -102,9 +102,10 @@ def save_estimators(folder):
     models = {
         "kneser-ney": gg.count(small, 4),
         "add-k": gg.count(characters, 3, smoothing="add-k"),
-        "descent": gg.train(small).model,
+        "descent": gg.train(small, plain=True).model,
         "learned": gg.count(large, 3, smoothing="learned", prune="0,10,10"),
     }
+    models["compact"] = gg.count(small, 4, bits=8)
     models["mix"] = gg.mix([models["kneser-ney"], models["descent"]])
     for name, model in models.items():
         model.save(path := folder / f"{name}.gg")
