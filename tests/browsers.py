@@ -72,7 +72,8 @@ class Browser:
 
     def until(self, condition):
         self.js(f"while (!({condition}) && !faults.length) await new Promise((done) => setTimeout(done, 20));")
-        assert self.js("return faults") == []
+        faults = self.js("return faults")
+        assert not faults, faults
 
     def settle(self):
         self.js("await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
@@ -109,7 +110,8 @@ class Browser:
     def checked(self):
         assert self.js("return document.documentElement.scrollWidth") <= self.width
         assert self.js("return document.body.innerText.match(/undefined|NaN|\\bnull\\b/)") is None
-        assert self.js(CUT_OFF) == [] and self.js("return faults") == []
+        faults = self.js("return faults") + self.js(CUT_OFF)
+        assert not faults, faults
         return self
 
     def texts(self, selector):

@@ -67,12 +67,11 @@ def lines(strokes: dict[str, Stroke]) -> dict[str, Any]:
         symbolStrokeWidth=3,
         labelLimit=320,
     )
-    colours, dashes, widths = (
-        alt.Scale(type="ordinal", domain=list(strokes), range=list(values))
-        for values in zip(*strokes.values(), strict=True)
-    )
+    colours = alt.Scale(domain=list(strokes), range=[stroke.colour for stroke in strokes.values()])
+    dashes = alt.Scale(domain=list(strokes), range=[stroke.dashes for stroke in strokes.values()])
+    widths = [{"test": {"field": "series", "equal": name}, "value": stroke.width} for name, stroke in strokes.items()]
     return {
         "color": alt.Color("series:N", scale=colours, legend=legend),
         "strokeDash": alt.StrokeDash("series:N", scale=dashes, legend=legend),
-        "strokeWidth": alt.StrokeWidth("series:O", scale=widths, legend=None),
+        "strokeWidth": {"condition": widths, "value": 3},
     }
