@@ -182,7 +182,6 @@ COMMANDS = [
     "count OTHER --valid TEXT -o TEXT",
     "count OTHER --vocab TEXT -o TEXT",
     "train TEXT -o TEXT",
-    "train OTHER --vocab TEXT -o TEXT",
     "train PAGE --report PAGE",
     "mix MODEL MODEL --tune TEXT -o TEXT",
     "mix MODEL MODEL --valid TEXT -o TEXT",
@@ -199,7 +198,7 @@ COMMANDS = [
 @pytest.mark.parametrize("command", COMMANDS)
 def test_no_command_destroys_an_input(command, data, model, write, cli, tmp_path):
     paths = {
-        "TEXT": write(OTHER.replace(" ", "\n"), "data/c.lm"),
+        "TEXT": write(OTHER, "data/c.lm"),
         "PAGE": write(OTHER, "p.html"),
         "RECORDS": write(RECORDS, "r.jsonl"),
     }

@@ -1,6 +1,7 @@
 """Divide some files into parts, so that each worker of a cluster reads its own; or read them here, for threads."""
 
 import codecs
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -23,7 +24,7 @@ Result = TypeVar("Result")
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # of blocks, or of tuples that end in one
 Job = Callable[[Iterator[Block], Map], Iterable[Result]]  # what is done with the blocks of one part
 
-_PART_BLOCKS = 256  # the most in a part, where a file can be divided
+_PART_BLOCKS = 128  # the most in a part, where a file can be divided
 _COUNTED_BLOCKS = 32  # a worker counts in blocks this many times as large, which leaves the client fewer to merge
 
 
@@ -93,6 +94,7 @@ def _divided(extent: Extent, reader: Reader, size: int) -> list[Extent]:
     if _size(extent) <= size or _is_packed(extent):
         return [extent]
     kind, cuts = _kind(extent, reader), []
+    size = math.ceil(_size(extent) / math.ceil(_size(extent) / size))  # so that the last is no smaller than the rest
     if kind is Kind.PARQUET:
         with parquet.opened(extent.path, extent.location) as table:
             sizes = [table.metadata.row_group(index).total_byte_size for index in range(table.num_row_groups)]

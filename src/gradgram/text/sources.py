@@ -23,8 +23,6 @@ from gradgram.text.blocks import Block, Documents, IdRun, Joined, JsonLines, Ori
 from gradgram.text.inputs import Chosen, Files
 from gradgram.text.kinds import CURES, OPENING, Kind, kind_of, refusal
 
-__all__ = ["Block", "Documents", "Files", "JsonLines", "Prose"]
-
 BLOCK = 1 << 20  # bytes
 MAX_LINE = 1 << 29  # a line is held whole, and an offset into its bytes is 32 bits
 

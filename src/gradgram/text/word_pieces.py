@@ -32,7 +32,8 @@ def _ranges(starts: Int64s, lengths: Int64s) -> Int64s:
 
 
 def _starts(lengths: Int64s) -> Int64s:
-    return lengths.cumsum() - lengths
+    starts: Int64s = lengths.cumsum() - lengths
+    return starts
 
 
 def _sums(values: Any, lengths: Int64s) -> Any:
