@@ -4,15 +4,16 @@ const REACH = 70; // pixels by which a pointer may miss a mark, so that a label 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const tip = document.getElementById("tip");
 let pointed = null; // { area, index }: Vega replaces its marks as it redraws, so the element is not kept
-let mouseAt = null;
+let mouseAt = { clientX: -1, clientY: -1 };
 
 const least = (items, cost) =>
   items.map((item) => [cost(item), item]).reduce((best, next) => (next[0] < best[0] ? next : best), [Infinity])[1];
 const gap = (low, high, otherLow, otherHigh) => Math.max(otherLow - high, low - otherHigh, 0);
 
 // When the keys scroll the page under a resting mouse, a browser reports that as a move.
-const mouseMoved = (event) => event.pointerType === "mouse" && mouseAt !== `${event.clientX},${event.clientY}`;
-addEventListener("pointermove", (event) => (mouseAt = `${event.clientX},${event.clientY}`));
+const mouseMoved = ({ pointerType, clientX, clientY }) =>
+  pointerType === "mouse" && Math.hypot(clientX - mouseAt.clientX, clientY - mouseAt.clientY) >= 1;
+addEventListener("pointermove", (event) => (mouseAt = event));
 
 function nearest(marks, { clientX: x, clientY: y }) {
   return least(marks, (mark) => {
