@@ -13,7 +13,7 @@ import numpy as np
 
 from gradgram.errors import GradgramError
 from gradgram.model.model import Model, load
-from gradgram.model.records import each_block, for_workers, memory_cost
+from gradgram.model.records import each_block, for_workers
 from gradgram.model.score import Scorer
 from gradgram.options.checked import checked, given
 from gradgram.options.filtering import Filtering
@@ -26,7 +26,7 @@ from gradgram.text.blocks import Block
 from gradgram.text.inputs import Files
 from gradgram.text.outputs import Chunk
 from gradgram.text.parquet import ArrowRows
-from gradgram.text.parts import Map, Parts
+from gradgram.text.parts import Map, Parts, memory_cost
 from gradgram.text.sources import Reader
 from gradgram.text.tokenizer import Tokenizer
 
@@ -168,7 +168,8 @@ def filter(
     names = outputs.inputs_for(output, files, reader.options, needs_field=field is not None)
     with Workspace(resources) as work:
         ranking = _Ranking(for_workers(scorer, work), other and for_workers(other, work), options)
-        parts = Parts(names, reader, work, memory_cost(scorer.tokenizer), keep is not None, outputs.is_folder(output))
+        cost = memory_cost(scorer.tokenizer, documents=True)
+        parts = Parts(names, reader, work, cost, again=keep is not None, apart=outputs.is_folder(output))
         write = partial(outputs.write_parts, parts, output=output, encoding=reader.options.encoding, work=work)
         outputs.check_format(output, parts.kinds())
         if keep is None:

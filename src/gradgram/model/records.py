@@ -28,18 +28,13 @@ from gradgram.text.delimited import Header
 from gradgram.text.kinds import SUFFIXES, Kind
 from gradgram.text.outputs import Chunk
 from gradgram.text.parquet import ArrowRows
-from gradgram.text.parts import Map, Parts
+from gradgram.text.parts import Map, Parts, memory_cost
 from gradgram.text.sources import Reader
-from gradgram.text.spans import CHARACTERS, Spans
+from gradgram.text.spans import Spans
 from gradgram.text.tokenizer import Tokenizer
 
 _FIELDS = ("tokens", "unknown", "unknown_rate", "repeated_rate", "loss", "perplexity", "bits_per_byte")
 _LINE_BREAK = re.compile(r"[\r\n][ \t\r\n]*")  # which is never inside a JSON string
-_WORD_COST, _CHARACTER_COST = 24, 100  # bytes of memory for each character of a document that is being scored
-
-
-def memory_cost(tokenizer: Tokenizer) -> int:
-    return _CHARACTER_COST if tokenizer.mode == CHARACTERS else _WORD_COST
 
 
 def _opened_scorer(path: Path, tokenizer: Tokenizer) -> Scorer:
@@ -189,7 +184,7 @@ def _part_name(name: str) -> str:
 
 def _parts(scorer: Scorer, names: inputs.Chosen, work: Workspace, apart: bool = False) -> Parts:
     reader = Reader(scorer.tokenizer.options, whole_rows=True)
-    return Parts(names, reader, work, memory_cost(scorer.tokenizer), apart=apart)
+    return Parts(names, reader, work, memory_cost(scorer.tokenizer, documents=True), apart=apart)
 
 
 def _chunks(scorer: Scorer, given: Any, written_as: Format, work: Workspace) -> Iterator[Chunk]:

@@ -18,6 +18,7 @@ from gradgram.text.blocks import Block
 from gradgram.text.inputs import Chosen
 from gradgram.text.kinds import CURES, OPENING, Kind, kind_of
 from gradgram.text.sources import Extent, Reader
+from gradgram.text.spans import CHARACTERS
 from gradgram.text.tokenizer import Piece, Tokenizer
 
 Result = TypeVar("Result")
@@ -26,6 +27,13 @@ Job = Callable[[Iterator[Block], Map], Iterable[Result]]  # what is done with th
 
 _PART_BLOCKS = 128  # the most in a part, where a file can be divided
 _COUNTED_BLOCKS = 32  # a worker counts in blocks this many times as large, which leaves the client fewer to merge
+
+
+def memory_cost(tokenizer: Tokenizer, documents: bool = False) -> int:
+    """Bytes for each character of a line under way. Scoring `documents` apart takes more, to find repeats."""
+    if tokenizer.mode == CHARACTERS:
+        return 100 if documents else 28
+    return 24 if documents else 10
 
 
 class Stamp(NamedTuple):
@@ -122,7 +130,7 @@ def _on_worker(reader: Reader, store: Store, task: tuple[list[Extent], Job[Resul
 
 
 class Parts:
-    """`cost` is the bytes of memory for each character under way, which limits the length of a line.
+    """`cost` is a `memory_cost`, which limits the length of a line.
 
     With `again`, the parts can be read more than once. With `apart`, no two files share a part, and the parts are the
     same on any machine or cluster.
