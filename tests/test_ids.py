@@ -75,6 +75,10 @@ def test_each_record_is_a_sequence(sequenced, write, cli, tmp_path):
 def test_rows_come_in_any_container(sequenced):
     for rows in (map(tuple, ROWS), [np.array(row, np.uint8) for row in ROWS]):
         assert arrays(gg.count(gg.Corpus.from_ids(rows, SIZE))) == arrays(sequenced)
+    assert gg.Corpus.from_ids(iter(IDS.tolist()), SIZE).ids.tolist() == IDS.tolist()
+    for wrong in (IDS / 1, IDS.reshape(6, 10, 10)):
+        with pytest.raises(gg.GradgramError, match="whole numbers, in one or two dimensions"):
+            gg.Corpus.from_ids(wrong, SIZE)
     assert gg.Corpus.from_ids(IDS.reshape(60, 10), SIZE).sequences == 60
     assert gg.Corpus.from_ids(ROWS, SIZE, unit="stream").ids.tolist() == IDS.tolist()
 

@@ -1,9 +1,10 @@
 """A text as token ids, with the vocabulary that numbers them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
@@ -70,7 +71,14 @@ class Corpus:
         threads: int | None = None,
     ) -> "Corpus":
         """Token ids from 0 to `vocab_size - 1`. A flat array or list is a stream; else each row is a sequence."""
+        if isinstance(ids, Iterator):
+            first = list(islice(ids, 1))
+            ids = [*first, *ids] if lists.as_array(first) is not None else chain(first, ids)
         array = lists.as_array(ids)
+        if isinstance(ids, np.ndarray) and ids.dtype != object and (array is None or array.ndim > 2):
+            raise GradgramError(
+                f"`ids` cannot be {ids.dtype} of shape {ids.shape}. Give whole numbers, in one or two dimensions."
+            )
         unit = unit or ("stream" if array is not None and array.ndim == 1 else "line")
         options = {"tokens": "ids", "vocab_size": vocab_size, "unit": unit}
         return _in_memory(options, given(Resources), texts=ids if array is None else array)
