@@ -54,7 +54,7 @@ def treebank(find, scratch):
     scores = "Validation: Kneser-Ney", "Learned", "Test: Kneser-Ney", "Learned", "Change", "By `kenlm`"
     head("Order", "Prune", "N-grams: Kneser-Ney", "Learned", *scores)
     corpus, valid, test = gg.read(find("ptb.train.txt"), tokens="space"), find("ptb.valid.txt"), find("ptb.test.txt")
-    for order, prune in ((2, "0"), (3, "0"), (5, "0"), (5, "0,0,1")):
+    for order, prune in ((5, "0"), (5, "0,0,1"), (3, "0"), (2, "0")):
         models = [gg.count(corpus, order, smoothing=name, prune=prune) for name in SMOOTHERS]
         models[1].save(scratch / "learned.arpa")
         judge = kenlm.Model(str(scratch / "learned.arpa"))
@@ -94,12 +94,12 @@ def shifted(find, scratch):
     compare(find, list(CORPORA)[1:], last_tenth)
 
 
-def longer(find, scratch):
-    compare(find, list(CORPORA)[1:], last_tenth, (5,))
+def characters(find, scratch):
+    compare(find, ["Names", "Shakespeare's characters"], last_tenth, (5,))
 
 
 def main():
-    tables = {table.__name__: table for table in (treebank, large, corpora, shifted, longer)}
+    tables = {table.__name__: table for table in (treebank, large, corpora, shifted, characters)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--only", action="append", choices=tables)
