@@ -10,11 +10,12 @@ import time
 import pytest
 
 import gradgram as gg
+from gradgram.options.reading import Reading
 from gradgram.options.resources import Resources
 from gradgram.runtime import cluster
 from gradgram.runtime.cluster import Cluster
 from gradgram.runtime.workspace import Workspace
-from gradgram.text import parts, sources
+from gradgram.text import inputs, parts, sources
 from gradgram.tree import shards
 from judges import arrays, prose
 
@@ -153,6 +154,15 @@ def test_what_workers_cannot_read_goes_through_the_shared_folder(dask, shared, w
     assert arrays(gg.load(tmp_path / "m.gg")) == expected
     with write(TEXT).open() as file:
         assert arrays(gg.count(f"/dev/fd/{file.fileno()}", scheduler=dask.client, work_dir=shared)) == expected
+
+
+def test_one_large_compressed_file_is_shared_out(dask, shared, write, monkeypatch):
+    path, expected = write(gzip.compress(TEXT.encode()), "a.txt.gz"), arrays(gg.count(write(TEXT)))
+    forbid_reading_here(monkeypatch)
+    with Workspace(Resources(scheduler=dask.client, work_dir=shared)) as work:
+        names = inputs.Chosen([str(path)])
+        assert len(parts.Parts(names, sources.Reader(Reading()), work, 10).extents) > work.threads
+    assert arrays(gg.count(path, scheduler=dask.client, work_dir=shared)) == expected
 
 
 def test_a_task_that_kills_its_workers_is_one_line(dask, shared):

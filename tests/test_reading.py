@@ -3,6 +3,7 @@
 import random
 import textwrap
 import unicodedata
+from itertools import product
 
 import pytest
 
@@ -20,10 +21,10 @@ UNTIDY = {
     "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "NFD": unicodedata.normalize("NFD", CLEAN),
 }
+KEPT_AS_GIVEN = {("no-break spaces", "space"), ("NFD", "space")}  # tokens that are given are not normalised
 
 
-@pytest.mark.parametrize("tokens", ["word", "space", "char"])
-@pytest.mark.parametrize("name", UNTIDY)
+@pytest.mark.parametrize(("name", "tokens"), sorted(set(product(UNTIDY, ["word", "space", "char"])) - KEPT_AS_GIVEN))
 def test_an_untidy_file_gives_the_same_model_and_scores(name, tokens, write, cli, tmp_path):
     model, untidy = gg.count(write(CLEAN), tokens=tokens), write(UNTIDY[name], "UNTIDY.TXT")
     assert cli("count", untidy, "--tokens", tokens, "-o", tmp_path / "m.gg").code == 0

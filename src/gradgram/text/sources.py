@@ -25,6 +25,7 @@ from gradgram.text.kinds import CURES, OPENING, Kind, kind_of, refusal
 
 BLOCK = 1 << 20  # bytes
 MAX_LINE = 1 << 29  # a line is held whole, and an offset into its bytes is 32 bits
+_MOST_SPACES = 8  # a string with more is a sentence, and asking the disk would double the cost of scoring it
 
 
 class Extent(NamedTuple):
@@ -254,7 +255,8 @@ def from_texts(texts: Any) -> Iterator[Documents]:
 
 def refuse_file_name(text: str) -> None:
     """A string is always text, so one that is plainly the name of a file is a slip."""
-    if ("." in text[-10:-1] or os.sep in text) and len(text) < 4096 and os.path.isfile(text):  # noqa: PTH113
+    like_a_name = len(text) < 4096 and ("." in text[-10:-1] or os.sep in text) and text.count(" ") < _MOST_SPACES
+    if like_a_name and os.path.isfile(text):  # noqa: PTH113
         raise GradgramError(
             f"{text!r} is the name of a file, but a string is scored as text. "
             f"Give Path({text!r}) for the file, or [{text!r}] for the text."
