@@ -155,7 +155,7 @@ def train(
         from gradgram.report import require
 
         require(report)
-    protect([output, report], files, valid)
+    protect([output, report], files, valid, options.get("vocab"))
     run = gg.train(files, valid=valid, **first, **options)
     runs = [run, *(run.again(**setting) for setting in others)]
     for warning in (warning for other in runs[1:] for warning in other.warnings()):

@@ -15,7 +15,7 @@ from gradgram.model.context import Context, ContextReader
 from gradgram.model.explain import Columns, Token, explain
 from gradgram.model.logprobs import logprobs
 from gradgram.model.predict import Prediction, Predictor
-from gradgram.model.records import memory_cost, scored_records, write_scores
+from gradgram.model.records import scored_records, write_scores
 from gradgram.model.score import Score, Scorer
 from gradgram.model.unlike import Unlike
 from gradgram.options.checked import checked, given, wrong_type
@@ -33,6 +33,7 @@ from gradgram.table.table import Table
 from gradgram.text import sources
 from gradgram.text.blocks import Block
 from gradgram.text.corpus import Corpus
+from gradgram.text.parts import memory_cost
 from gradgram.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

@@ -28,7 +28,8 @@ def _classes(annotation: Any) -> tuple[type, ...]:
 
 
 def wrong_type(call: str, name: str, value: object, expected: str) -> CallError:
-    return CallError(f"{call}(): `{name}` cannot be {value!r:.60}. Give {expected}.")
+    shown = " ".join(repr(value)[:60].split())
+    return CallError(f"{call}(): `{name}` cannot be {shown}. Give {expected}.")
 
 
 def given(kind: type) -> dict[str, Any]:
