@@ -22,11 +22,9 @@ from gradgram.text import inputs, lists, parts, spans
 from gradgram.text.blocks import IdRun
 from gradgram.text.inputs import Chosen, Files
 from gradgram.text.numbering import Census, number_block, regrouped
-from gradgram.text.spans import CHARACTERS, NO_MARKERS
+from gradgram.text.spans import NO_MARKERS
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import CAPITAL_UNKNOWN, START, STOP, UNKNOWN, Vocabulary, sorted_order
-
-_WORD_COST, _CHARACTER_COST = 10, 28  # bytes of memory for each character of a line that is being tokenised
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,8 +264,7 @@ def _read(tokenizer: Tokenizer, work: Workspace, files: Files | None = None, tex
     if files is None:
         numbered = work.map(number, tokenizer.pieces(tokenizer.blocks_of(texts)), "Reading")
     else:
-        cost = _CHARACTER_COST if tokenizer.mode == CHARACTERS else _WORD_COST
-        numbered = parts.map_pieces(number, tokenizer, names, work, cost)
+        numbered = parts.map_pieces(number, tokenizer, names, work, parts.memory_cost(tokenizer))
     census = Census(known, numbered, work)
     if not census.counts.any():
         raise GradgramError(f"There is no text in {', '.join(names[:3]) or 'the input'}. Give some that has words.")
