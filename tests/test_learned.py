@@ -271,7 +271,7 @@ def test_a_part_that_does_not_help_is_left_out(spoiled, cli, write, tmp_path, mo
 
 
 def test_a_text_that_is_given_twice_keeps_kneser_ney_unless_it_is_tuned(cli, write):
-    twice = "count", write(TEXT), write(TEXT), "--smoothing", "learned", "--json"
+    twice = "count", write(TEXT * 2), "--smoothing", "learned", "--json"
     result = cli(*twice)
     assert result.json["about"]["method"] == "kneser-ney" and "Remove the duplicates" in result.err
     assert cli(*twice, "--tune", write(HELD_OUT, "fresh.txt")).json["about"]["method"] == "learned"
