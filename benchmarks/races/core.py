@@ -70,8 +70,6 @@ def building():
     yield Race("build: large, pruned, order 5", count("@large.txt", 5, options="--tokens space --prune 0,0,1"), peer)
     ours, peer = count("@part.txt", 12, "%ours.arpa", "--tokens char"), lmplz("@part.chars.txt", 12, options=FALLBACK)
     yield Race("build: 20M characters to ARPA, order 12", ours, {"lmplz": peer}, once=True)
-    ours = count("@large.txt", 5, options="--tokens space --smoothing learned")
-    yield Race("build: large, learned smoothing, order 5", ours, {both: kenlm_build("@large.txt", 5)})
     yield Race("build: mix two 3-gram models", "gradgram mix @part3.gg @ptb3.gg --weights 0.5,0.5 -o %ours.gg", {})
     for text, cap in (("large", "500M"), ("large", "2G"), ("ten", "2G")):
         ours = count(f"@{text}.txt", 5, "%ours.arpa", f"--tokens space --memory {cap} --work-dir %.")
@@ -128,9 +126,6 @@ def training():
         "gradgram train @large.txt --tokens space --plain",
         {"lmplz -o 3": lmplz("@large.txt", 3)},
     )
-    for order in (2, 3):
-        command = f"gradgram train @tinyshakespeare.txt --order {order}"
-        yield Race(f"train: Shakespeare, order {order}", command, {"our --plain": command + " --plain"})
 
 
 def small_jobs():

@@ -24,7 +24,6 @@ class CountedLevel:
     count: Int64s
     adjusted: Int64s  # how many distinct tokens come before it; its count where no longer n-gram can
     suffix: Int64s  # the same word after the parent context, in the level before
-    ended: Int64s  # a window that is exactly this n-gram, or -1
 
     @property
     def start(self) -> Int64s:
@@ -49,7 +48,6 @@ class _Groups(NamedTuple):
     context: Int64s  # this and the rest: of each n-gram
     size: Int64s
     suffix: Int64s
-    ended: Int64s
 
 
 @kernel
@@ -69,7 +67,7 @@ def _group(
     and the tests only move the indices on, since a processor could not guess them as branches.
     """
     groups, left_open = out
-    context = ngram = last_key = last_suffix = ended = -1
+    context = ngram = last_key = last_suffix = -1
     count = going_on = 0
     for turn in range(len(order)):
         index = np.uint64(order[turn])
@@ -81,33 +79,32 @@ def _group(
         if len(adjusted):
             adjusted[np.uint64(suffix)] -= repeat
         token = windows[np.uint64(window), np.uint64(column)] if column >= 0 else padding
-        ended = window if token == padding else (ended + 1) * repeat - 1  # a new n-gram starts at -1
         to, at = np.uint64(going_on), np.uint64(ngram)
         left_open.key[to], left_open.window[to], left_open.suffix[to] = (context << bits) | token, window, ngram
         going_on += token != padding
         groups.key[np.uint64(context)] = key
-        groups.context[at], groups.size[at], groups.suffix[at], groups.ended[at] = context, count, suffix, ended
+        groups.context[at], groups.size[at], groups.suffix[at] = context, count, suffix
     return context + 1, ngram + 1, going_on
 
 
-def count_levels(shard: Shard, windows: Ids | None = None) -> list[CountedLevel]:
+def count_levels(shard: Shard) -> list[CountedLevel]:
     """The first level is the shard's share of its heavy context's row, and there `suffix` is the word."""
-    windows = shard.windows() if windows is None else windows
+    windows = shard.windows()
     bits, padding = (shard.size + 1).bit_length(), shard.size + 1
     given = _Open(
         np.zeros(len(windows), np.int64), np.arange(len(windows)), windows[:, shard.order - 1].astype(np.int64)
     )
     order, levels = stable_order(given.suffix), list[CountedLevel]()
     for depth in range(shard.depth, shard.order):
-        fields = iter(np.empty((8, len(order) + 8), np.int64))  # the spare columns keep its rows apart in the cache
+        fields = iter(np.empty((7, len(order) + 8), np.int64))  # the spare columns keep its rows apart in the cache
         groups, left_open = (_Groups(*(next(fields) for _ in _Groups._fields)), _Open(*fields))
         column = depth if depth < shard.order - 1 else -1
         adjusted = levels[-1].adjusted if levels else np.empty(0, np.int64)
         contexts, ngrams, going_on = _group(order, given, adjusted, windows, column, bits, padding, (groups, left_open))
-        keys, (context, count, suffix, ended) = groups.key[:contexts], (field[:ngrams] for field in groups[1:])
+        keys, (context, count, suffix) = groups.key[:contexts], (field[:ngrams] for field in groups[1:])
         word = levels[-1].word[suffix] if levels else suffix
         token, parent = keys & ((1 << bits) - 1), keys >> bits
-        levels.append(CountedLevel(depth, token, parent, context, word, count, count.copy(), suffix, ended))
+        levels.append(CountedLevel(depth, token, parent, context, word, count, count.copy(), suffix))
         # Windows are in order of their words already, and a stable sort keeps them so within each longer context.
         order, given = stable_order(left_open.key[:going_on]), left_open
     return levels

@@ -74,7 +74,7 @@ class Tree:
             child.suffix = word.searchsorted(child.word)
         token, parent = np.array(heavy.context[-1:] or [0]), np.zeros(1, np.int64)
         zeros = np.broadcast_to(np.int64(0), word.shape)
-        ngrams = zeros, word, counts[word], adjusted[word], zeros, word[:0]
+        ngrams = zeros, word, counts[word], adjusted[word], zeros
         self.rows[heavy] = CountedLevel(heavy.depth, token, parent, *ngrams)
         self.tallies[heavy.depth] += _tally(adjusted[word])
         counts[word] = adjusted[word] = 0

@@ -123,7 +123,7 @@ def _only(level: CountedLevel, contexts: Int64s, before: _Selection | None) -> t
     if before is not None:
         parent, suffix = before.contexts.searchsorted(parent), before.ngrams.searchsorted(suffix)
     ngrams = renumbered[level.context[stay]], level.word[stay], level.count[stay], level.adjusted[stay], suffix
-    return CountedLevel(level.depth, level.token[contexts], parent, *ngrams, stay[:0]), _Selection(contexts, stay)
+    return CountedLevel(level.depth, level.token[contexts], parent, *ngrams), _Selection(contexts, stay)
 
 
 def _shard_excerpts(
