@@ -27,7 +27,7 @@ class Reading:
     )
     vocab_size: int | None = option(None, "How many ids there are, when the tokens are ids.", "N")
     closed_vocab: bool = option(False, "No <unk>: a token outside the training and held-out text has probability 0.")
-    field: str = option("text", "The field to read from JSONL and Parquet records.", "NAME")
+    field: str = option("text", "The field to read from JSON, CSV and Parquet records.", "NAME")
     encoding: str = option("utf-8", "The encoding of the text files.", "NAME")
 
     def __post_init__(self) -> None:
