@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, product
 
 import pytest
@@ -74,6 +75,14 @@ def test_the_rest_of_the_interface(models):
     assert pickle.loads(pickle.dumps(ours)).score("a b") == ours.score("a b")
     with pytest.raises(OSError, match="absent"):
         kenlm.Model("absent.arpa")
+
+
+def test_a_long_text_and_threads(models):
+    theirs, ours, _ = models
+    texts = [" ".join(prose(seed, 2000).split()[: 100 * seed]) for seed in range(60)]
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(ours.score, texts))
+    assert found == pytest.approx([sum(log for log, _, _ in theirs.full_scores(text)) for text in texts], rel=1e-6)
 
 
 def test_a_compact_file_serves_too(tmp_path):

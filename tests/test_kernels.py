@@ -14,6 +14,7 @@ import gradgram as gg
 from gradgram.cli.explain import print_rows
 from gradgram.formats.arpa_lines import parse
 from gradgram.model.explain import Columns
+from gradgram.options.resources import Resources
 from gradgram.runtime.kernels import stable_order
 from judges import prose
 
@@ -33,7 +34,11 @@ def test_an_arpa_number_is_read_as_python_reads_it(number, template):
 @pytest.mark.parametrize("odd", [[], [math.inf, -1.0]], ids=["from tables", "past them"])
 def test_explained_rows_are_printed_as_printf_would(odd, capfd):
     surprises = np.append(np.random.default_rng(0).exponential(20, 500), [1e-9, math.log(10), 699, *odd])
-    print_rows([Columns(["a"], [False], np.zeros(len(surprises), int), surprises, np.full(len(surprises), 2))], False)
+    print_rows(
+        [Columns(["a"], [False], np.zeros(len(surprises), int), surprises, np.full(len(surprises), 2))],
+        False,
+        Resources(),
+    )
     sys.stdout.flush()
     rows = [line.split() for line in capfd.readouterr().out.splitlines()[1:]]
     assert [row[0] for row in rows] == [f"{surprise:.3f}" for surprise in surprises]

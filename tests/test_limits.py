@@ -25,7 +25,7 @@ def bomb(opening, repeated):
 
 
 UNIGRAMS = b"\\data\\\nngram 1=3\n\\1-grams:\n"
-BIGRAMS = b"\\data\\\nngram 1=1\nngram 2=1\n\\1-grams:\n-1 a\n\\2-grams:\n"
+BIGRAMS = b"\\data\\\nngram 1=3\nngram 2=1\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 a\n\\2-grams:\n"
 FILES = {
     "declared.arpa": (b"\\data\\\nngram 1=999999999999\n\\1-grams:\n-1 a\n\\end\\\n", "limit"),
     "unigrams.arpa.gz": (bomb(UNIGRAMS, b"-1 a\n"), "declared"),
@@ -102,7 +102,10 @@ def test_token_length(write, cli):
     long = "x" * (MEGABYTE + 1)
     assert "over 1 MB" in cli("count", write(f"a a {long}")).error
     assert gg.count(write(f"a a {long}"), min_count=2).score(long).unknown == 1
-    assert "over 1 MB" in cli("info", write(f"\\data\\\nngram 1=1\n\\1-grams:\n-1 {long}\n\\end\\\n", "m.arpa")).error
+    assert (
+        "over 1 MB"
+        in cli("info", write(f"\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 {long}\n\\end\\\n", "m.arpa")).error
+    )
 
 
 def test_vocabulary(write, cli, monkeypatch):

@@ -5,10 +5,11 @@ To give it to a program that imports `kenlm`, such as pyctcdecode, run this befo
     import sys, gradgram.kenlm; sys.modules["kenlm"] = gradgram.kenlm
 """
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, total_ordering
+from functools import cached_property, lru_cache, total_ordering
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +18,13 @@ import numpy as np
 from gradgram.errors import GradgramError
 from gradgram.formats.arpa import ZERO
 from gradgram.model.model import load
-from gradgram.table import sentence
 from gradgram.table.hashed import Hashed
+from gradgram.table.sentence import TAIL, SentenceScorer
 from gradgram.table.table import Table
 from gradgram.text.vocabulary import START, STOP
 
 Word = str | bytes
+_IMPOSSIBLE = -np.inf
 
 
 class LoadMethod:
@@ -94,7 +96,10 @@ class Model:
         self._start, self._unknown = table.vocabulary.start, table.tokenizer.unknown(table.vocabulary)
         self._id = lru_cache(maxsize=1 << 20)(self._find)
         self._step = lru_cache(maxsize=1 << 16)(self._last_of)  # a beam search asks the same thing many times
-        self._whole = sentence.scorer(table, self._unknown) if isinstance(table.layout, Hashed) else None
+
+    @cached_property
+    def _whole(self) -> SentenceScorer | None:
+        return SentenceScorer(self._table, self._unknown) if isinstance(self._table.layout, Hashed) else None
 
     def _find(self, word: Word) -> int:
         token = word.decode("utf-8", "replace") if isinstance(word, bytes) else word
@@ -136,8 +141,13 @@ class Model:
 
     def score(self, sentence: Word, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability of a sentence. `bos` starts it after `<s>`, and `eos` adds the score of `</s>`."""
-        if self._whole and (total := self._whole(sentence, bos, eos)) > -np.inf:
-            return total
+        data, whole = sentence if isinstance(sentence, bytes) else sentence.encode(), self._whole
+        if whole is not None:
+            if (total := whole.total(data + TAIL, bos, eos)) > _IMPOSSIBLE:
+                return total
+            if math.isnan(total) and whole.size < len(data):
+                whole.make_room(len(data))
+                return self.score(data, bos, eos)
         return sum((log for log, _, _ in self.full_scores(sentence, bos, eos)), 0.0)
 
     def perplexity(self, sentence: Word) -> float:

@@ -88,7 +88,7 @@ def _list_block(spelling: _Spelling, length: int, store: Store, text: memoryview
     return spelling.listed(parse(text, length), length, store)
 
 
-class _Reader:
+class _ArpaReader:
     def __init__(self, file: IO[bytes], path: PathLike, work: Workspace, stream: bool) -> None:
         self._file, self._path, self._work, self._stream = file, path, work, stream
         self._line = 0  # how many have been read
@@ -257,4 +257,4 @@ def read(file: IO[bytes], path: PathLike, work: Workspace, stream: bool = False)
     """A file that is to be read as a `stream` need not list `<s>` or `</s>`."""
     if re.search(rb"\\data\\\r+ngram", file.peek(_BLOCK)):  # type: ignore[attr-defined]
         file = io.BytesIO(file.read().replace(b"\r", b"\n"))  # its lines end in CR alone
-    return _Reader(file, path, work, stream).read()
+    return _ArpaReader(file, path, work, stream).read()

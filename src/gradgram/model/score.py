@@ -1,8 +1,8 @@
 """Score text: pooled, or document by document."""
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial, reduce
 from itertools import repeat
 from typing import Any, NamedTuple, cast
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.runtime.arrays import Bytes, Float64s, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import allocating_kernel, inline, kernel
+from gradgram.runtime.kernels import allocating_kernel, inline, kernel, specialised
 from gradgram.runtime.notebook import as_html
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import LN10
@@ -110,7 +110,7 @@ def _summed(one: Score, other: Score) -> Score:
     return Score._make(None if a is None or b is None else a + b for a, b in pairs)
 
 
-class _Stretch(NamedTuple):
+class _Passage(NamedTuple):
     """A run of a text's ids."""
 
     ids: Ids
@@ -147,9 +147,6 @@ def _sum_documents(ids: Ids, logs: Float64s, ends: Int32s, opener: int, unknown:
 
 @allocating_kernel
 def _score_text(
-    text: bytes,
-    classes: Bytes,
-    steps: Bytes,
     vocabulary: tuple[Bytes, Int64s, Int64s],
     cells: Int64s,
     widths: Int64s,
@@ -159,6 +156,9 @@ def _score_text(
     stop: int,
     order: int,
     context_only: int,
+    classes: Bytes,
+    steps: Bytes,
+    text: bytes,
 ) -> tuple[int, int, None, int, float, float]:
     """Every step from one short text to its score in one call, since each call from Python costs a microsecond."""
     data, (_, offsets, _) = np.frombuffer(text, np.uint8), vocabulary
@@ -186,6 +186,7 @@ class Scorer:
         self.unknown = self.tokenizer.unknown(self.vocabulary)
         self.context_only = self.tokenizer.framing.context_only(table.order)
         self._fused = isinstance(table.layout, Hashed) and not self.tokenizer.subwords  # one kernel can do it all
+        self._as_typed = self._fused and not self.tokenizer.changes_ascii
         # In a stream, a document opens with no token at all, whatever <s> means to the table.
         self.opener = self.vocabulary.start if self.tokenizer.framing.opening else self.vocabulary.padding
 
@@ -213,16 +214,16 @@ class Scorer:
     def each(self, blocks: Iterable[Block], work: Workspace) -> Iterator[Iterator[Score]]:
         return map(_singly, work.local_map(self.documents, blocks))
 
-    def _stretch(self, split: Split) -> _Stretch:
-        return _Stretch(self.ids(split.tokens), size=split.size)
+    def _passage(self, split: Split) -> _Passage:
+        return _Passage(self.ids(split.tokens), size=split.size)
 
-    def _stretches(self, text: Iterable[Block] | Corpus, work: Workspace) -> Iterator[_Stretch]:
+    def _passages(self, text: Iterable[Block] | Corpus, work: Workspace) -> Iterator[_Passage]:
         if not isinstance(text, Corpus):
             return work.local_map(
-                lambda piece: self._stretch(self.tokenizer.running(piece)), self.tokenizer.pieces(text)
+                lambda piece: self._passage(self.tokenizer.running(piece)), self.tokenizer.pieces(text)
             )
         chunks = self.checked(text).recoded(self.vocabulary, work, self.unknown).chunks
-        return (_Stretch(chunk[:], size=0 if index else text.size) for index, chunk in enumerate(chunks))
+        return (_Passage(chunk[:], size=0 if index else text.size) for index, chunk in enumerate(chunks))
 
     def checked(self, corpus: Corpus) -> Corpus:
         if not self.tokenizer.splits_like(corpus.tokenizer):
@@ -230,7 +231,7 @@ class Scorer:
         return corpus
 
     def running_ids(self, text: Iterable[Block] | Corpus, work: Workspace) -> Iterator[Ids]:
-        return (stretch.ids for stretch in self._stretches(text, work))
+        return (passage.ids for passage in self._passages(text, work))
 
     def after(self, before: Ids, ids: Ids) -> tuple[Ids, int]:
         """Ids with those that lead up to them in a stream, and the index of the first prediction."""
@@ -238,12 +239,12 @@ class Scorer:
             ids = np.concatenate([before[-self.context_only :], ids])
         return ids, min(self.context_only, len(ids))
 
-    def _in_context(self, stretches: Iterable[_Stretch]) -> Iterator[_Stretch]:
+    def _in_context(self, passages: Iterable[_Passage]) -> Iterator[_Passage]:
         ids = np.empty(0, np.int32)
-        for stretch in stretches:
+        for passage in passages:
             had = min(len(ids), self.context_only)
-            ids, first = self.after(ids, stretch.ids)
-            yield _Stretch(ids, first, stretch.size - self._size(ids[had:first]))
+            ids, first = self.after(ids, passage.ids)
+            yield _Passage(ids, first, passage.size - self._size(ids[had:first]))
 
     def _size(self, ids: Ids) -> int:
         """The bytes of a stream's first subwords, which are not predicted."""
@@ -251,13 +252,13 @@ class Scorer:
             return 0
         return self.tokenizer.subwords.size([self.vocabulary[at] for at in ids[ids < len(self.vocabulary)].tolist()])
 
-    def _total(self, stretch: _Stretch) -> Score:
-        ids, first, size = stretch
+    def _total(self, passage: _Passage) -> Score:
+        ids, first, size = passage
         score = next(_singly(self._scores(ids, first, np.array([len(ids) - first], np.int32))))
         return score._replace(repeated=None, bytes=score.bytes + size)
 
     def pooled(self, text: Iterable[Block] | Corpus, work: Workspace) -> Score:
-        scores = work.local_map(self._total, self._in_context(self._stretches(text, work)), "Scoring")
+        scores = work.local_map(self._total, self._in_context(self._passages(text, work)), "Scoring")
         return reduce(_summed, scores, Score(0, 0, None, 0, 0.0, 0.0))
 
     @cached_property
@@ -267,11 +268,18 @@ class Scorer:
         reading = self.tokenizer.mode, self.tokenizer.framing.markers, self.unknown, self.vocabulary.stop
         return *arrays, *reading, self.table.order, self.context_only
 
+    @cached_property
+    def _score_ascii(self) -> Callable[[bytes], Any]:
+        arguments = *self._arguments, *rules(self.tokenizer.mode, True)
+        return partial(specialised(_score_text, *arguments, b""), *arguments)
+
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread."""
+        if self._as_typed and text.isascii() and "\r" not in text and "\0" not in text:  # the usual case, made quick
+            return tuple.__new__(Score, self._score_ascii((text + TAIL).encode()))
         text = self.tokenizer.clean_one(text)
         if not self._fused:
-            stretch = self._stretch(self.tokenizer.split(text, self.tokenizer.framing.markers))
-            return self._total(next(self._in_context([stretch])))
+            passage = self._passage(self.tokenizer.split(text, self.tokenizer.framing.markers))
+            return self._total(next(self._in_context([passage])))
         data, (classes, steps) = (text + TAIL).encode("utf-8", "replace"), rules(self.tokenizer.mode, text.isascii())
-        return tuple.__new__(Score, _score_text(data, classes, steps, *self._arguments))
+        return tuple.__new__(Score, _score_text(*self._arguments, classes, steps, data))

@@ -100,6 +100,11 @@ def allocating_kernel(function: Function) -> Function:
     return _compiled(function)
 
 
+def specialised(kernel: Function, *arguments: Any) -> Function:
+    """A kernel that must be called with just the types of these `arguments`. Not to check them saves a microsecond."""
+    return cast(Function, kernel.compile(tuple(map(numba.typeof, arguments))))  # type: ignore[attr-defined]
+
+
 def inline(function: Function) -> Function:
     """A step that kernels share. It is compiled into each of them, and stays a plain function in Python."""
     return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))

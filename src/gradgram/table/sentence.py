@@ -1,67 +1,71 @@
 """Score one sentence of words between spaces in a single call, since each call from Python costs a microsecond."""
 
+import threading
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gradgram.runtime.arrays import Bytes, Int64s
-from gradgram.runtime.kernels import allocating_kernel, load8
-from gradgram.table.lookup import BLOCK, PATH, score_ids
+from gradgram.runtime.arrays import Bytes, Float64s, Int32s, Int64s
+from gradgram.runtime.kernels import choose, kernel, load8, specialised
+from gradgram.table.lookup import score_ids, scratch_for
 from gradgram.table.table import Table
 from gradgram.text.spans import CLOSE, OPEN
 from gradgram.text.vocabulary import START, look_up
 
+TAIL = b" " * 8  # after a sentence, since kernels read eight bytes at a time
 _START = int.from_bytes(START.encode(), "little")
-_TAIL = b" " * 8  # kernels read eight bytes at a time
 
 
-@allocating_kernel
+@kernel
 def _total(
-    sentence: bytes,
+    vocabulary: tuple[Bytes, Int64s, Int64s],
+    cells: Int64s,
+    special: tuple[int, int, int],
+    room: tuple[Int32s, Float64s, Bytes, Int64s],
+    data: Any,
     bos: bool,
     eos: bool,
-    text: Bytes,
-    offsets: Int64s,
-    slots: Int64s,
-    cells: Int64s,
-    unknown: int,
-    stop: int,
-    order: int,
 ) -> float:
-    data, size = np.frombuffer(sentence, np.uint8), len(offsets) - 1
-    spans = np.empty((3, len(data) // 2), np.int32)
-    starts, ends, ids, count, in_word = spans[0], spans[1], spans[2], int(bos), False
+    (spans, logs, orders, scratch), (_, size, _) = room, special
+    if len(data) > 2 * len(logs):
+        return np.nan
+    starts, ends, ids, count, start, in_word = spans[0], spans[1], spans[2], int(bos), 0, False
     starts[0] = ends[0] = OPEN
-    for at in range(len(data) - len(_TAIL) + 1):  # every turn writes both ends, which spares a branch for each word
-        space = (data[at] == 0x20) | ((data[at] >= 0x09) & (data[at] <= 0x0D))
-        starts[count], ends[count] = starts[count] if in_word else at, at
-        count += in_word & space
-        in_word = not space
+    for at in range(len(data) - len(TAIL) + 1):  # every turn writes both ends, which spares a branch for each word
+        byte, start = data[np.uint64(at)], choose(in_word, start, at)
+        space = (byte == 0x20) | ((byte >= 0x09) & (byte <= 0x0D))
+        starts[np.uint64(count)], ends[np.uint64(count)] = start, at
+        count, in_word = count + (in_word & space), not space
     starts[count] = ends[count] = CLOSE
     count += eos
     for word in range(count):
-        if ends[word] - starts[word] == len(START) and (load8(data, starts[word]) & 0xFFFFFF) == _START:
+        if (ends[word] - starts[word] == len(START)) & ((load8(data, max(starts[word], 0)) & 0xFFFFFF) == _START):
             return -np.inf
-    scratch = np.empty(PATH + order * BLOCK, np.int64)
-    look_up((data, starts[:count], ends[:count]), (text, offsets, slots), (unknown, size, stop), scratch, ids)
-    logs, total = np.empty(count - bos), 0.0
-    score_ids(cells, size, ids[:count], int(bos), 1, scratch, logs, np.empty(len(logs), np.uint8))
-    for log in logs:
-        total += log
+    look_up((data, starts[:count], ends[:count]), vocabulary, special, scratch, ids)
+    score_ids(cells, size, ids[:count], int(bos), 1, scratch, logs[: count - bos], orders)
+    total = 0.0
+    for word in range(count - bos):
+        total += logs[word]
     return total
 
 
-def scorer(table: Table, unknown: int) -> Callable[[str | bytes, bool, bool], float]:
-    """A function from a sentence, and whether it has each marker, to its log10 probability. `<s>` within gives -inf."""
-    (text, offsets, slots), cells, stop, order = (
-        table.vocabulary.arrays,
-        table.cells,
-        table.vocabulary.stop,
-        table.order,
-    )
+class SentenceScorer(threading.local):
+    """Each thread has arrays of its own to work in: to make them in every call would take a tenth of its time."""
 
-    def total(sentence: str | bytes, bos: bool, eos: bool) -> float:
-        data = (sentence if isinstance(sentence, bytes) else sentence.encode()) + _TAIL
-        return _total(data, bool(bos), bool(eos), text, offsets, slots, cells, unknown, stop, order)
+    # From a sentence that ends in TAIL, and whether it has each marker, to its log10 probability. A literal `<s>`
+    # gives -inf, and a sentence too long for the arrays NaN.
+    total: Callable[[bytes, bool, bool], float]
 
-    return total
+    def __init__(self, table: Table, unknown: int) -> None:
+        vocabulary = table.vocabulary
+        self._model = vocabulary.arrays, table.cells, (unknown, vocabulary.start, vocabulary.stop)
+        self._scratch = scratch_for(table.order)
+        self.make_room(1 << 12)
+
+    def make_room(self, size: int) -> None:
+        """For sentences of up to `size` bytes."""
+        self.size = size
+        room = np.empty((3, size), np.int32), np.empty(size), np.empty(size, np.uint8), self._scratch
+        self.total = partial(specialised(_total, *self._model, room, TAIL, True, True), *self._model, room)

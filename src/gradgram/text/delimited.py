@@ -84,7 +84,7 @@ def find_header(opening: str, field: str) -> tuple[int, Header] | None:
     return None
 
 
-class _Reader:
+class _RowReader:
     """Rows, with their own text. A row is one line, unless a quoted cell holds a line break."""
 
     def __init__(self, lines: Iterator[str], header: Header, origin: Origin, longest: int) -> None:
@@ -169,7 +169,7 @@ def read(pieces: Iterable[str], path: str, field: str, size: int, longest: int, 
         )
     skipped, header = found
     rows, held = [], 0
-    for row in _Reader(chain(first[skipped + 1 :], lines), header, Origin(path, skipped + 2), longest):
+    for row in _RowReader(chain(first[skipped + 1 :], lines), header, Origin(path, skipped + 2), longest):
         rows.append(row)
         if (held := held + len(row.original) + 16 * len(row.cells)) >= size:
             yield Rows(rows, header, mark + first[skipped], path, held)

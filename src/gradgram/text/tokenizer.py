@@ -192,6 +192,11 @@ class Tokenizer:
             text = "\0".join(one_per_line(document, self.mode == SPACED) for document in text.split("\0"))
         return text
 
+    @property
+    def changes_ascii(self) -> bool:
+        """Whether `clean` can change a text of ASCII whose line breaks are line feeds."""
+        return self.options.lowercase or self.options.unit == "sentence"
+
     def clean_one(self, text: str) -> str:
         return self.clean(text.removeprefix("\ufeff").replace("\0", " "))
 

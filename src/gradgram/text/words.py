@@ -36,7 +36,7 @@ def straightened(text: str) -> str:
     return text.replace("ʼ", "'")
 
 
-class _State(NamedTuple):
+class _Stage(NamedTuple):
     moves: dict[str, str]  # the next state after some characters; a later entry overrides an earlier one
     ends_before: str = ""  # the characters before which a token may end here
 
@@ -45,7 +45,7 @@ _LETTER = {_LETTERS: "word", _DIGITS: "number"}
 _FIRST = {_ANY[3:]: "symbol", **_LETTER, _MARKS: "word"}
 
 
-def _rules(in_double: bool, in_single: bool) -> dict[str, _State]:
+def _rules(in_double: bool, in_single: bool) -> dict[str, _Stage]:
     """The states, given which kinds of quotation are open on the line."""
     word = {
         **_LETTER,
@@ -66,50 +66,50 @@ def _rules(in_double: bool, in_single: bool) -> dict[str, _State]:
     in_address = "".join(set(_PUNCTUATION + _LETTERS + _DIGITS + _MARKS) - set('"<>()'))
     address = {in_address: "address tail", _LETTERS + _DIGITS + _MARKS + "/#=-+": "address", "(": "address bracket"}
     return {
-        "word": _State(word, _ANY),
-        "fresh": _State(first | fresh),
-        "touching": _State(first | {"<": "less"}),
-        "number": _State({**word, ",": "comma", **({} if in_double else {'"': "inches"})}, _ANY),
-        "inside": _State(_LETTER),  # a symbol that belongs to the word only if a letter or digit follows
-        "comma": _State({_DIGITS + "²": "number"}),  # 1,000
-        "hyphen": _State(word | {"-": ""}, _ANY.replace("-", "")),  # pre- and post-war; but -- is a dash
-        "apostrophe": _State(_LETTER, "" if in_single else _ANY.replace("'", "")),  # dogs'
-        "inches": _State({}, _ANY.replace('"', "")),  # 12"
-        "dot": _State({**_LETTER, "a": "initial"}),
-        "initial": _State(word | {".": "abbreviation"}, _ANY),  # one letter after a dot keeps its own: Ph.D.
-        "abbreviation": _State(word | {"a": "initial"}, _ANY),
-        "call": _State({_LETTERS + _DIGITS: "call", ")": "word"}),  # friend(s)
-        "colon": _State({**_LETTER, "/\\": "address"}),
-        "query": _State({_LETTERS + _DIGITS: "query", "=": "address"}),
-        "address": _State(address, _ANY),  # a URL or a path, less the punctuation of the sentence around it
-        "address tail": _State(address),
-        "address bracket": _State({in_address: "address bracket", ")": "address"}),
-        "symbol": _State(symbol, _ANY),
-        "joined": _State({**symbol, "☃🇦": "symbol"}, _ANY),  # emoji that are drawn as one
-        "flag": _State({**symbol, "🇦": "symbol"}, _ANY),
-        "less": _State({**symbol, "a/": "tag"}, _ANY),
-        "tag": _State({_LETTERS + _DIGITS: "tag", ">": "symbol"}),  # <unk>, </s>
+        "word": _Stage(word, _ANY),
+        "fresh": _Stage(first | fresh),
+        "touching": _Stage(first | {"<": "less"}),
+        "number": _Stage({**word, ",": "comma", **({} if in_double else {'"': "inches"})}, _ANY),
+        "inside": _Stage(_LETTER),  # a symbol that belongs to the word only if a letter or digit follows
+        "comma": _Stage({_DIGITS + "²": "number"}),  # 1,000
+        "hyphen": _Stage(word | {"-": ""}, _ANY.replace("-", "")),  # pre- and post-war; but -- is a dash
+        "apostrophe": _Stage(_LETTER, "" if in_single else _ANY.replace("'", "")),  # dogs'
+        "inches": _Stage({}, _ANY.replace('"', "")),  # 12"
+        "dot": _Stage({**_LETTER, "a": "initial"}),
+        "initial": _Stage(word | {".": "abbreviation"}, _ANY),  # one letter after a dot keeps its own: Ph.D.
+        "abbreviation": _Stage(word | {"a": "initial"}, _ANY),
+        "call": _Stage({_LETTERS + _DIGITS: "call", ")": "word"}),  # friend(s)
+        "colon": _Stage({**_LETTER, "/\\": "address"}),
+        "query": _Stage({_LETTERS + _DIGITS: "query", "=": "address"}),
+        "address": _Stage(address, _ANY),  # a URL or a path, less the punctuation of the sentence around it
+        "address tail": _Stage(address),
+        "address bracket": _Stage({in_address: "address bracket", ")": "address"}),
+        "symbol": _Stage(symbol, _ANY),
+        "joined": _Stage({**symbol, "☃🇦": "symbol"}, _ANY),  # emoji that are drawn as one
+        "flag": _Stage({**symbol, "🇦": "symbol"}, _ANY),
+        "less": _Stage({**symbol, "a/": "tag"}, _ANY),
+        "tag": _Stage({_LETTERS + _DIGITS: "tag", ">": "symbol"}),  # <unk>, </s>
         # The rest are reached only from a fresh start.
-        "apart": _State({**symbol, **group}, _ANY),
-        "group": _State(group, _SPACES),  # symbols between spaces: :-( and ->
-        "lead": _State({**symbol, **group, "a²": "word", _DIGITS: "number", leads: "second lead"}, _ANY),  # #tag
-        "second lead": _State({**group, "a²": "word", _DIGITS: "number"}, _SPACES),  # --flag, :-D
-        "sign": _State({**symbol, **group, _DIGITS: "number"}, _ANY),  # '90s
-        "less apart": _State({**symbol, **group, _DIGITS: "number", "a/": "tag"}, _ANY),  # <3
+        "apart": _Stage({**symbol, **group}, _ANY),
+        "group": _Stage(group, _SPACES),  # symbols between spaces: :-( and ->
+        "lead": _Stage({**symbol, **group, "a²": "word", _DIGITS: "number", leads: "second lead"}, _ANY),  # #tag
+        "second lead": _Stage({**group, "a²": "word", _DIGITS: "number"}, _SPACES),  # --flag, :-D
+        "sign": _Stage({**symbol, **group, _DIGITS: "number"}, _ANY),  # '90s
+        "less apart": _Stage({**symbol, **group, _DIGITS: "number", "a/": "tag"}, _ANY),  # <3
     }
 
 
-def _old_rules(*_: bool) -> dict[str, _State]:
+def _old_rules(*_: bool) -> dict[str, _Stage]:
     """Those of version 1, which kept only don't, well-known and 3.14 whole."""
     word = {**_LETTER, _MARKS: "word", "'-’": "inside"}
     return {
-        "word": _State(word, _ANY),
-        "fresh": _State(_FIRST),
-        "touching": _State(_FIRST),
-        "number": _State({**word, ",.": "comma"}, _ANY),
-        "inside": _State(_LETTER),
-        "comma": _State({_DIGITS: "number", "²": "word"}),
-        "symbol": _State({_MARKS: "symbol"}, _ANY),
+        "word": _Stage(word, _ANY),
+        "fresh": _Stage(_FIRST),
+        "touching": _Stage(_FIRST),
+        "number": _Stage({**word, ",.": "comma"}, _ANY),
+        "inside": _Stage(_LETTER),
+        "comma": _Stage({_DIGITS: "number", "²": "word"}),
+        "symbol": _Stage({_MARKS: "symbol"}, _ANY),
     }
 
 
@@ -126,7 +126,7 @@ def automaton(old: bool) -> Bytes:
     """The next state, by the open quotations (double is 1, single is 2), the state, and the class of the character."""
     tables = []
     for quoted in range(4):
-        states = {"": _State({})} | (_old_rules if old else _rules)(bool(quoted & 1), bool(quoted & 2))
+        states = {"": _Stage({})} | (_old_rules if old else _rules)(bool(quoted & 1), bool(quoted & 2))
         numbers = {name: number for number, name in enumerate(states)}
         for moves, ends_before in states.values():
             to = {character: numbers[name] for characters, name in moves.items() for character in characters}

@@ -77,7 +77,7 @@ class Candidates(NamedTuple):
     probability: Float32s
 
 
-class _Rows(NamedTuple):
+class _SeenRows(NamedTuple):
     starts: Int64s
     word: Int64s
     parent: Int64s
@@ -117,7 +117,13 @@ def _replace_least(heap: _Choices, low: int, high: int, gain: float, candidate: 
 
 @summing_kernel
 def _weigh(
-    rows: _Rows, offered: Candidates, classes: Classes, weights: Float32s, marks: Int32s, seen: Float32s, best: _Choices
+    rows: _SeenRows,
+    offered: Candidates,
+    classes: Classes,
+    weights: Float32s,
+    marks: Int32s,
+    seen: Float32s,
+    best: _Choices,
 ) -> None:
     """Find the ratios of each row's `seen` words, and its `best` unseen ones. `weights` and `marks` are scratch."""
     for row in range(len(rows.parent)):
@@ -166,7 +172,7 @@ class Sharing:
             (np.diff(starts) * self.each[level.depth]).astype(np.int64), np.diff(offered.starts)[level.parent]
         )
         token = level.token if level.depth == 1 else level.token[:0]
-        rows = _Rows(starts, level.word, level.parent, token, np.append(0, room.cumsum()))
+        rows = _SeenRows(starts, level.word, level.parent, token, np.append(0, room.cumsum()))
         best = _Choices(*(np.zeros(room.sum(), kind) for kind in (np.float32, np.int64, np.float32)))
         seen, marks = np.empty(len(level.word), np.float32), np.zeros(len(self.classes.entry), np.int32)
         _weigh(rows, offered, self.classes, np.empty_like(self.classes.sizes), marks, seen, best)
