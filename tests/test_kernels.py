@@ -61,17 +61,44 @@ def test_one_short_text_scores_as_it_does_in_bulk(tokens, unit):
         assert model.score(text) == pytest.approx(model.score([text]))
 
 
-@pytest.mark.parametrize("change", [("x + AMOUNT", "x - AMOUNT + 3"), ("AMOUNT = 1", "AMOUNT = 2")], ids=str)
-def test_a_change_in_another_file_reaches_a_cached_kernel(change, tmp_path):
+STEP = """
+from typing import NamedTuple
+from gradgram.runtime.kernels import inline
+AMOUNT = 1
+class Pair(NamedTuple):
+    x: int
+    y: int
+Given = Pair
+@inline
+def step(x):
+    return x + AMOUNT
+"""
+LOOP = """
+from gradgram.runtime.kernels import kernel
+from gradgram_step import Given, step
+@kernel
+def loop(given: Given):
+    return step(given.x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "result"),
+    [
+        (("x + AMOUNT", "x - AMOUNT"), "9"),
+        (("AMOUNT = 1", "AMOUNT = 2"), "12"),
+        (("x: int\n    y: int", "y: int\n    x: int"), "21"),
+        (("Pair", "Renamed"), "11"),
+    ],
+    ids=["a step", "a constant", "the order of fields", "a class's name"],
+)
+def test_a_change_in_another_file_reaches_a_cached_kernel(change, result, tmp_path):
     """As after an upgrade that leaves the kernel's own file alone."""
-    imports = "from gradgram.runtime.kernels import inline, kernel\n"
-    step = imports + "AMOUNT = 1\n@inline\ndef step(x):\n    return x + AMOUNT\n"
-    loop = imports + "from gradgram_step import step\n@kernel\ndef loop(x):\n    return step(x)\n"
-    (tmp_path / "gradgram_loop.py").write_text(loop)
+    (tmp_path / "gradgram_loop.py").write_text(LOOP)
 
     def run(source):
         (tmp_path / "gradgram_step.py").write_text(source)
-        script = "from gradgram_loop import loop; print(loop(10), len(loop.stats.cache_hits))"
+        script = "from gradgram_loop import Given, loop; print(loop(Given(10, 20)), len(loop.stats.cache_hits))"
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
 
-    assert [run(step), run(step), run(step.replace(*change))] == [["11", "0"], ["11", "1"], ["12", "0"]]
+    assert [run(STEP), run(STEP), run(STEP.replace(*change))] == [["11", "0"], ["11", "1"], [result, "0"]]

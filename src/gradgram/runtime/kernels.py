@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 import numba
 import numpy as np
@@ -66,9 +66,18 @@ def _is_ours(value: Any) -> bool:
     return isinstance(value, ModuleType) and value.__name__.startswith("gradgram")
 
 
+def _named_tuples(kind: Any) -> list[str]:
+    """Those in an annotation, with their fields. The cache refers to them by name, and reads fields by position."""
+    if hasattr(kind, "_fields"):
+        inner = [found for field in kind.__annotations__.values() for found in _named_tuples(field)]
+        return [f"{kind.__module__}.{kind.__name__}{kind._fields}", *inner]
+    return [found for part in get_args(kind) for found in _named_tuples(part)] if get_origin(kind) is tuple else []
+
+
 @cache
 def _fingerprint(function: FunctionType) -> str:
-    return xxhash.xxh3_64_hexdigest(_contents(function.__code__, function.__globals__))
+    tuples = [found for kind in function.__annotations__.values() for found in _named_tuples(kind)]
+    return xxhash.xxh3_64_hexdigest(_contents(function.__code__, function.__globals__) + repr(tuples).encode())
 
 
 def _compiled(function: Function, **options: Any) -> Function:
