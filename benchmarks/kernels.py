@@ -66,7 +66,9 @@ def described(kind):
         return "bytes"
     if isinstance(kind, types.Array):
         assert kind.layout == "C", "give kernels contiguous arrays: another layout is compiled apart, and is slower"
-        return f"{kind.dtype} {kind.ndim}" + " frozen" * (not kind.mutable)
+        fields = getattr(kind.dtype, "members", [])
+        dtype = ",".join(f"{name}:{field}" for name, field in fields) or kind.dtype
+        return f"{dtype} {kind.ndim}" + " frozen" * (not kind.mutable)
     return str(kind)
 
 

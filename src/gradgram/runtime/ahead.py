@@ -34,7 +34,8 @@ def _example(kind: Any) -> Any:
     dtype, *shape = kind.split()
     if not shape:
         return _SCALARS[dtype] if dtype in _SCALARS else np.dtype(dtype).type(0)
-    array = np.zeros((2,) * int(shape[0]), dtype)
+    fields = [tuple(field.split(":")) for field in dtype.split(",") if ":" in field]  # of a record
+    array = np.zeros((2,) * int(shape[0]), fields or dtype)
     array.flags.writeable = "frozen" not in shape
     return array
 
