@@ -118,17 +118,22 @@ def listed():
             subprocess.run(command, cwd=folder, env=one_thread, check=True, stdout=subprocess.DEVNULL)
             calls = json.loads(Path(folder, "calls.json").read_text())
             print(f"{len(calls):3} {job}", flush=True)
-            known = {call for some in found.values() for call in some} if job in OTHERS else ()
+            known = unordered(found) if job in OTHERS else ()
             found.setdefault("others" if job in OTHERS else job.split()[0], []).extend(
                 c for c in calls if c not in known
             )
-    return json.dumps(found, indent=1) + "\n"
+    return found
+
+
+def unordered(found):
+    return {call for some in found.values() for call in some}
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--record"]:
         record(sys.argv[2])
     elif sys.argv[1:] == ["--check"]:
-        sys.exit(listed() != LIST.read_text() and "kernels.json is out of date. Run benchmarks/kernels.py.")
+        if differing := unordered(listed()) ^ unordered(json.loads(LIST.read_text())):
+            sys.exit(f"kernels.json is out of date, as for {min(differing)}. Run benchmarks/kernels.py.")
     else:
-        LIST.write_text(listed())
+        LIST.write_text(json.dumps(listed(), indent=1) + "\n")

@@ -94,27 +94,29 @@ class Model:
             raise _LoadError(str(error)) from None
         self.path, self.order = os.fsencode(Path(os.fsdecode(path)).absolute()), table.order
         self._start, self._unknown = table.vocabulary.start, table.tokenizer.unknown(table.vocabulary)
-        self._id = lru_cache(maxsize=1 << 20)(self._find)
         self._step = lru_cache(maxsize=1 << 16)(self._last_of)  # a beam search asks the same thing many times
 
     @cached_property
     def _whole(self) -> SentenceScorer | None:
         return SentenceScorer(self._table, self._unknown) if isinstance(self._table.layout, Hashed) else None
 
-    def _find(self, word: Word) -> int:
-        token = word.decode("utf-8", "replace") if isinstance(word, bytes) else word
-        if token == START:
-            return self._start
-        return self._table.vocabulary.find(token) if token in self._table.vocabulary else self._unknown
+    @cached_property
+    def _by_token(self) -> dict[Word, int]:
+        return {token: index for index, token in enumerate([*self._table.vocabulary, START])}
 
-    def _last_of(self, ids: tuple[int, ...]) -> tuple[float, int]:
-        """The last id's log10 probability, with probability 0 as ARPA writes it, and the order that matched."""
+    def _id(self, word: Word) -> int:
+        return self._by_token.get(word.decode("utf-8", "replace") if isinstance(word, bytes) else word, self._unknown)
+
+    def _last_of(self, ids: tuple[int, ...]) -> FullScoreReturn:
+        """The last id's score, with probability 0 as ARPA writes it."""
         logs, orders = self._table.score(np.array(ids, np.int32), len(ids) - 1)
         if ids[-1] < self._start:
-            return ZERO if logs.item() == -np.inf else logs.item(), orders.item()
+            log = logs.item()
+            return FullScoreReturn(ZERO if log == _IMPOSSIBLE else log, orders.item(), ids[-1] == self._unknown)
         contexts = (np.array([ids[low:-1]]) for low in range(len(ids) - 1))  # no row lists this id, so all back off
         own = self._table.about.get("start_log10", ZERO) if ids[-1] == self._start else ZERO
-        return own + sum(max(self._table.backoffs(context).item(), ZERO) for context in contexts), 1
+        log = own + sum(max(self._table.backoffs(context).item(), ZERO) for context in contexts)
+        return FullScoreReturn(log, 1, ids[-1] == self._unknown)
 
     def BeginSentenceWrite(self, state: State) -> None:
         state._ids, state._table = (self._start,)[: self.order - 1], self._table
@@ -126,7 +128,7 @@ class Model:
         """A word's score after `in_state`. The state after it is written to `out_state`."""
         ids = (*in_state._ids, self._id(word))
         out_state._ids, out_state._table = ids[len(ids) == self.order :], self._table
-        return FullScoreReturn(*self._step(ids), ids[-1] == self._unknown)
+        return self._step(ids)
 
     def BaseScore(self, in_state: State, word: Word, out_state: State) -> float:
         return self.BaseFullScore(in_state, word, out_state).log_prob

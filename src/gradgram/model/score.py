@@ -262,7 +262,7 @@ class Scorer:
         return reduce(_summed, scores, Score(0, 0, None, 0, 0.0, 0.0))
 
     @cached_property
-    def _arguments(self) -> tuple[Any, ...]:
+    def _arguments(self) -> Any:
         """Those of `_score_text` that are the same for every text."""
         arrays = self.vocabulary.arrays, self.table.cells, self.widths
         reading = self.tokenizer.mode, self.tokenizer.framing.markers, self.unknown, self.vocabulary.stop
@@ -270,8 +270,8 @@ class Scorer:
 
     @cached_property
     def _score_ascii(self) -> Callable[[bytes], Any]:
-        arguments = *self._arguments, *rules(self.tokenizer.mode, True)
-        return partial(specialised(_score_text, *arguments, b""), *arguments)
+        arguments: Any = *self._arguments, *rules(self.tokenizer.mode, True)
+        return partial(cast(Any, specialised(_score_text, *arguments, b"")), *arguments)
 
     def short(self, text: str) -> Score:
         """The pooled score of a text that is not worth a thread."""
@@ -282,4 +282,5 @@ class Scorer:
             passage = self._passage(self.tokenizer.split(text, self.tokenizer.framing.markers))
             return self._total(next(self._in_context([passage])))
         data, (classes, steps) = (text + TAIL).encode("utf-8", "replace"), rules(self.tokenizer.mode, text.isascii())
-        return tuple.__new__(Score, _score_text(*self._arguments, classes, steps, data))
+        arguments: Any = *self._arguments, classes, steps, data
+        return tuple.__new__(Score, _score_text(*arguments))
