@@ -97,6 +97,11 @@ def test_numpy_numbers_and_a_single_threshold_are_taken(tmp_path):
     )
 
 
+def test_a_vocabulary_can_come_from_a_generator(write):
+    for make in (gg.count, gg.train):
+        assert list(make(write(prose(0)), vocab=iter("az")).vocabulary) == ["</s>", "<unk>", "a", "z"]
+
+
 def test_info_hands_out_nothing_live(model):
     facts = model.info()
     facts["ngrams"].append(1)

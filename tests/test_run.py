@@ -55,6 +55,10 @@ def test_the_command_saves_and_names_the_model_that_it_kept(run, write, cli, tmp
     assert arrays(gg.load(tmp_path / "m.gg")) == arrays(run.plain)
 
 
+def test_too_little_memory_to_go_on_names_the_way_out(real, cli):
+    assert "train with --plain" in cli("train", real("tinyshakespeare.txt"), "--order", 5, "--memory", "400M").error
+
+
 def test_the_command_saves_within_its_memory(write, cli, tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(gg.Model, "save", lambda self, path, **resources: asked.append(resources))

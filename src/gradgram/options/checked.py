@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import wraps
 from types import NoneType, UnionType
@@ -53,6 +53,8 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
             hint = [f"Did you mean {near}?" for near in difflib.get_close_matches(name, allowed, 1)]
             raise CallError(f"{call}() has no keyword {name}. {[*hint, f'See help({call}).'][0]}")
         kinds = allowed[name]
+        if name == "vocab" and isinstance(value, Iterator):  # options are read more than once
+            value = list(value)
         if type(value) in kinds:
             return value
         if getattr(value, "ndim", None) == 0:

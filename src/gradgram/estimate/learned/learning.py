@@ -35,7 +35,7 @@ class Fitted(NamedTuple):
 
 
 def _require(size: float, work: Workspace) -> None:
-    work.require(size, "Learned smoothing", "Use `smoothing='kneser-ney'`", 3 * work.quarter)
+    work.require(size, "Learned smoothing", "Count with Kneser-Ney, train with `plain`", 3 * work.quarter)
 
 
 def require_heavy_rows(counts: Counts) -> None:
