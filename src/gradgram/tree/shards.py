@@ -49,7 +49,7 @@ class HeavyContext:
                 yield from part.subtree()
 
     def ranges(self) -> Iterator[tuple["HeavyContext", int]]:
-        """Each shard beneath it, bar the heavy contexts' own, with its heavy context, in the order of the tree."""
+        """Each shard of longer contexts beneath it, with its heavy context, in the order of the tree."""
         for part in self.parts:
             yield from part.ranges() if isinstance(part, HeavyContext) else [(self, part)]
 
