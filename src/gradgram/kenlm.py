@@ -92,7 +92,7 @@ class Model:
             self._table = table = load(os.fsdecode(path)).table
         except GradgramError as error:
             raise _LoadError(str(error)) from None
-        self.path, self.order = os.fsencode(Path(os.fsdecode(path)).absolute()), table.order
+        self.path, self.order = os.path.abspath(os.fsencode(path)), table.order  # noqa: PTH100 (as kenlm has it)
         self._start, self._unknown = table.vocabulary.start, table.tokenizer.unknown(table.vocabulary)
         self._step = lru_cache(maxsize=1 << 16)(self._last_of)  # a beam search asks the same thing many times
 
