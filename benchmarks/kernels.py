@@ -114,7 +114,7 @@ def listed():
         Path(folder, "text.txt").write_text(text())
         for job in USUAL + OTHERS:
             command = [sys.executable, Path(__file__).resolve(), "--record", job]
-            one_thread = os.environ | {"LOKY_MAX_CPU_COUNT": "1"}  # so that the order is always the same
+            one_thread = os.environ | {"SLURM_CPUS_PER_TASK": "1"}  # so that the order is always the same
             subprocess.run(command, cwd=folder, env=one_thread, check=True, stdout=subprocess.DEVNULL)
             calls = json.loads(Path(folder, "calls.json").read_text())
             print(f"{len(calls):3} {job}", flush=True)

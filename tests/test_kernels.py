@@ -14,7 +14,6 @@ import gradgram as gg
 from gradgram.cli.explain import print_rows
 from gradgram.formats.arpa_lines import parse
 from gradgram.model.explain import Columns
-from gradgram.options.resources import Resources
 from gradgram.runtime.kernels import stable_order
 from judges import prose
 
@@ -37,7 +36,7 @@ def test_explained_rows_are_printed_as_printf_would(odd, capfd):
     print_rows(
         [Columns(["a"], [False], np.zeros(len(surprises), int), surprises, np.full(len(surprises), 2))],
         False,
-        Resources(),
+        map,
     )
     sys.stdout.flush()
     rows = [line.split() for line in capfd.readouterr().out.splitlines()[1:]]

@@ -73,6 +73,8 @@ def test_the_cap_holds_on_a_long_line(kind, write, shell, tmp_path):
         ({"a.slice/memory.max": 1 << 29, "a.slice/b.scope/memory.max": "max"}, {}, (64, 1 << 29)),  # systemd
         ({"a.slice/b.scope/cpu.max": "300000 100000", "cpu.max": "max 100000"}, {}, (3, 1 << 34)),
         ({"memory/slurm/job_7/memory.limit_in_bytes": 1 << 30}, {}, (64, 1 << 30)),  # version 1
+        ({"cpu/cpu.cfs_quota_us": 250000, "cpu/cpu.cfs_period_us": 100000}, {}, (3, 1 << 34)),
+        ({"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, {}, (64, 1 << 34)),
         ({}, {"SLURM_MEM_PER_NODE": "600", "SLURM_CPUS_PER_TASK": "4"}, (4, 600 << 20)),
         ({}, {"SLURM_MEM_PER_CPU": "100", "SLURM_CPUS_ON_NODE": "8"}, (8, 800 << 20)),
         ({}, {}, (64, 1 << 34)),
@@ -85,7 +87,7 @@ def test_the_defaults_respect_a_containers_or_a_jobs_limits(files, environment, 
         (tmp_path / name).write_text(f"{value}\n")
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setattr(machine.os, "environ", environment)
-    monkeypatch.setattr(machine.loky, "cpu_count", lambda: 64)
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(machine.psutil, "virtual_memory", lambda: SimpleNamespace(available=1 << 34))
     assert (machine.cores(), machine.free_memory()) == expected
     with Workspace() as work:

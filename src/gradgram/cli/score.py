@@ -65,9 +65,9 @@ def score(
     if each:
         loaded.write_scores(paths, output or "-", **resources)
     elif explain:
-        from gradgram.cli.explain import print_rows
+        from gradgram.cli.explain import print_explained
 
-        print_rows(loaded.explain_columns(paths), json, Resources(**resources))
+        print_explained(loaded, paths, json, Resources(**resources))
     else:
         result = loaded.score(paths, threads=resources["threads"], memory=resources["memory"])
         if not result.tokens:

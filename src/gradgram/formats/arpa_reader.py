@@ -181,7 +181,7 @@ class _ArpaReader:
         return vocabulary, Vocabulary.intern(spans.of_tokens([by_token[token] for token in vocabulary]))[0]
 
     def _read_unigrams(self, entries: Entries) -> tuple[Vocabulary, _Spelling]:
-        listed, numbers, _ = Vocabulary.intern(entries.tokens)
+        listed, numbers = Vocabulary.intern(entries.tokens)
         try:
             listed.text.tobytes().decode()
         except UnicodeError:

@@ -155,6 +155,6 @@ def _vocabulary(text: Bytes, size: int) -> Vocabulary:
     """The vocabulary of so many distinct tokens, from its `text` alone."""
     _expect(0 < size <= MAX_VOCABULARY and len(text) < 2**31 and len(text) - np.count_nonzero(text) == size + 8)
     ends = np.flatnonzero(text[:-8] == 0).astype(np.int32)
-    vocabulary, _, _ = Vocabulary.intern(Spans(text, np.append(np.int32(0), ends[:-1] + 1), ends))
+    vocabulary, _ = Vocabulary.intern(Spans(text, np.append(np.int32(0), ends[:-1] + 1), ends))
     _expect(len(vocabulary) == size)
     return vocabulary

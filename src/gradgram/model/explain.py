@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gradgram.runtime.arrays import Bytes, Float64s, Ids
 from gradgram.table.cells import LN10
 from gradgram.text.blocks import Block
 from gradgram.text.corpus import Corpus
+from gradgram.text.parts import Map
 from gradgram.text.spans import OPEN, Spans
 from gradgram.text.vocabulary import STOP, Vocabulary
 
@@ -44,26 +46,48 @@ class Columns(NamedTuple):
         return map(Token, names, self.surprise.tolist(), self.order.tolist(), unknown)
 
 
-def _spelled(scorer: Scorer, text: Iterable[Block] | Corpus) -> Iterator[Spans]:
-    """A text's tokens and markers, a run at a time."""
+class _Run(NamedTuple):
+    """A run of a text's tokens and markers."""
+
+    ids: Ids
+    distinct: Vocabulary
+    name: Ids  # each one's index among the distinct tokens; negative for a marker
+    first: int = 0  # the ids before this index are only context
+
+
+def _run(scorer: Scorer, tokens: Spans) -> _Run:
+    distinct, name = Vocabulary.intern(tokens, expected=1 << 15)
+    markers = np.array([scorer.vocabulary.stop, scorer.opener], np.int32)  # CLOSE and OPEN index from the end
+    return _Run(np.append(scorer.ids(distinct.spans()), markers).take(name), distinct, name)
+
+
+def _runs(scorer: Scorer, text: Iterable[Block] | Corpus, each: Map) -> Iterator[_Run]:
     if not isinstance(text, Corpus):
-        return (scorer.tokenizer.running(piece).tokens for piece in scorer.tokenizer.pieces(text))
+        return each(lambda piece: _run(scorer, scorer.tokenizer.running(piece).tokens), scorer.tokenizer.pieces(text))
     scorer.checked(text).check_against(scorer.vocabulary)
     data, starts, ends = text.vocabulary.spans()
     starts, ends = (np.append(edges, np.int32(OPEN)) for edges in (starts, ends))  # <s> has the next id
-    return (Spans(data, starts[chunk[:]], ends[chunk[:]]) for chunk in text.chunks)
+    return each(lambda chunk: _run(scorer, Spans(data, starts[chunk[:]], ends[chunk[:]])), text.chunks)
 
 
-def explain(scorer: Scorer, text: Iterable[Block] | Corpus) -> Iterator[Columns]:
+def _in_context(scorer: Scorer, runs: Iterable[_Run]) -> Iterator[_Run]:
     ids = np.empty(0, np.int32)
-    for tokens in _spelled(scorer, text):
-        distinct, name, _ = Vocabulary.intern(tokens, expected=1 << 15)
-        ids, first = scorer.after(ids, scorer.ids(tokens))
-        logs, orders = scorer.table.score(ids, first)
-        if np.isnan(logs).any():
-            raise DamagedModelError
-        predicted = ids[first:] != scorer.opener
-        name = name[len(name) - len(logs) :][predicted]
-        unknown = (scorer.ids(distinct.spans()) == scorer.unknown).tolist()
-        name[name < 0] = len(distinct)
-        yield Columns([*distinct, STOP], [*unknown, False], name, 0.0 - logs[predicted] * LN10, orders[predicted])
+    for run in runs:
+        ids, first = scorer.after(ids, run.ids)
+        yield run._replace(ids=ids, first=first)
+
+
+def _columns(scorer: Scorer, run: _Run) -> Columns:
+    logs, orders = scorer.table.score(run.ids, run.first)
+    if np.isnan(logs).any():
+        raise DamagedModelError
+    predicted = run.ids[run.first :] != scorer.opener
+    name = run.name[len(run.name) - len(logs) :][predicted]
+    name[name < 0] = len(run.distinct)
+    unknown = (scorer.ids(run.distinct.spans()) == scorer.unknown).tolist()
+    return Columns([*run.distinct, STOP], [*unknown, False], name, 0.0 - logs[predicted] * LN10, orders[predicted])
+
+
+def explain(scorer: Scorer, text: Iterable[Block] | Corpus, each: Map = map) -> Iterator[Columns]:
+    """`each` is the `map` to work with."""
+    return each(partial(_columns, scorer), _in_context(scorer, _runs(scorer, text, each)))

@@ -30,7 +30,6 @@ from gradgram.text.outputs import Chunk
 from gradgram.text.parquet import ArrowRows
 from gradgram.text.parts import Map, Parts, memory_cost
 from gradgram.text.sources import Reader
-from gradgram.text.spans import Spans
 from gradgram.text.tokenizer import Tokenizer
 
 _FIELDS = ("tokens", "unknown", "unknown_rate", "repeated_rate", "loss", "perplexity", "bits_per_byte")
@@ -108,7 +107,7 @@ def _unclosed(block: Block) -> list[bytes]:
 
 
 def _json_lines(block: Block, figures: dict[str, Array]) -> Chunk:
-    fields: list[Spans | bytes]
+    fields: list[columns.Column]
     if isinstance(block, Prose):
         fields = [b'{"text":"', columns.of_lines(block.text), b'"']
     else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
@@ -13,12 +13,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, typeof_impl
 
 from gradgram.runtime import progress
 from gradgram.runtime.arrays import Array, Int64s
 
 _NEWEST_CHECKED = (0, 68)  # Numba's version
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -84,7 +85,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     # Numba's cache watches only a kernel's own file, but it is kept under the kernel's name. With the fingerprint in
     # that name, an upgrade that changes only a step from another file cannot run the old machine code.
     function.__qualname__ += "_" + _fingerprint(function)
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= {"nogil": True, **_OPTIONS}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder can be written
@@ -114,9 +115,26 @@ def specialised(kernel: Function, *arguments: Any) -> Function:
     return cast(Function, kernel.compile(tuple(map(numba.typeof, arguments))))  # type: ignore[attr-defined]
 
 
+class _Step:
+    """Numba's `register_jitable` does the same, but compiles a step again for each kind of caller: a tenth more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.py_func = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+    @cached_property
+    def compiled(self) -> Any:
+        return numba.njit(self.py_func, _nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+typeof_impl.register(_Step, lambda step, _: numba.typeof(step.compiled))
+
+
 def inline(function: Function) -> Function:
     """A step that kernels share. It is compiled into each of them, and stays a plain function in Python."""
-    return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+    return cast(Function, _Step(function))
 
 
 def frozen(array: Array) -> Array:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import loky
 import psutil
 
 ROOT = Path("/")
 _MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")  # of cgroups version 2, and of version 1
+_CPU_LIMITS = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")  # either version gives a quota, then its period
 
 
 def _cgroup_files(controller: str, names: tuple[str, ...]) -> Iterator[str]:
@@ -40,7 +40,8 @@ def free_memory() -> int:
 
 
 def cores() -> int:
-    """The library knows of affinity and of a container's quota, but not of a service's or a job's."""
-    quotas = (text.split() for text in _cgroup_files("cpu", ("cpu.max",)))
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    figures = " ".join(_cgroup_files("cpu", _CPU_LIMITS)).split()
+    quotas = zip(figures[::2], figures[1::2], strict=False)
     limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdecimal()]
-    return min([int(loky.cpu_count()), *filter(None, [*limits, _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")])])
+    return min([allowed, *filter(None, [*limits, _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")])])

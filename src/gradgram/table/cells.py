@@ -21,7 +21,7 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError
 from gradgram.runtime.arrays import Ids, Int64s
-from gradgram.runtime.kernels import first_at_least, inline, scramble
+from gradgram.runtime.kernels import choose, first_at_least, inline, scramble
 
 LN10 = math.log(10)  # cells hold log10, as ARPA does
 TOKEN_BITS, TOKEN_SHIFT = 25, 38
@@ -86,18 +86,34 @@ def home(token: int, slots: int, size: int) -> int:
 
 
 @inline
-def find(cells: Int64s, base: int, slots: int, slot: int, token: int) -> int:
-    """The cell that holds a token, searching from `slot`; or -1."""
+def reach(slots: int, slot: int) -> int:
+    """How far a look at eight slots, from `slot` on, settles a search. It always settles a short list."""
+    return min(8, slots - slot) if slots > SHORT else 9
+
+
+@inline
+def probe(cells: Int64s, base: int, slots: int, slot: int, settled: int, token: int) -> int:
+    """The cell that holds a token, or -1, given the `home` slot and its `reach`."""
     key, left = token << TOKEN_SHIFT, slots
     step = first_at_least(cells, base + slot, key)
-    while step >= (min(8, slots - slot) if slots > SHORT else 9):  # a short list is settled in one look
-        left -= min(8, slots - slot)
+    while step >= settled:
+        left -= settled
         if left <= 0:
             return -1
         slot = slot + 8 if slot + 8 < slots else 0
-        step = first_at_least(cells, base + slot, key)
+        step, settled = first_at_least(cells, base + slot, key), min(8, slots - slot)
     cell: int = cells[np.uint64(base + slot + step)]
-    return cell if (slot + step < slots) & ((cell >> TOKEN_SHIFT) == token) else -1
+    return choose((slot + step < slots) & ((cell >> TOKEN_SHIFT) == token), cell, -1)
+
+
+@inline
+def find(cells: Int64s, base: int, slots: int, token: int, size: int) -> int:
+    """The cell that holds a token among some slots, or -1. The token is at most `size`."""
+    if slots > size:  # as at the root, which every lookup visits
+        cell: int = cells[np.uint64(base + token)]
+        return choose((cell >> TOKEN_SHIFT) == token, cell, -1)
+    slot = home(token, slots, size)
+    return probe(cells, base, slots, slot, reach(slots, slot), token)
 
 
 @inline
@@ -112,7 +128,7 @@ def follow(node: int, cell: int) -> int:
 def in_row(cells: Int64s, node: int, token: int, size: int) -> int:
     """The cell of a token in a context's row, or -1."""
     base, slots = row_slots(cells, node)
-    return find(cells, base, slots, home(token, slots, size), token)
+    return find(cells, base, slots, token, size)
 
 
 @inline
@@ -123,7 +139,7 @@ def chain(cells: Int64s, size: int, ids: Ids, end: int, path: Int64s) -> int:
     while depth < min(len(path) - 1, end) and ids[end - 1 - depth] <= size:
         token = ids[end - 1 - depth]
         base, slots, _, _ = tables(cells, node)
-        cell = find(cells, base, slots, home(token, slots, size), token)
+        cell = find(cells, base, slots, token, size)
         if cell < 0:
             break
         depth += 1

@@ -4,13 +4,23 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError
 from gradgram.runtime.arrays import Array, Bytes, Float32s, Float64s, Ids, Int64s
-from gradgram.runtime.kernels import inline, kernel, prefetch
-from gradgram.table.cells import chain, find, follow, home, root, slot_counts, value
+from gradgram.runtime.kernels import choose, inline, kernel, prefetch
+from gradgram.table.cells import chain, find, follow, home, probe, reach, root, slot_counts, tables, value
 
-BLOCK = 256
+BLOCK = 512
+_NEVER = int(np.float32(-np.inf).view(np.uint32))  # a cell of probability 0
+_AHEAD = 24  # turns between the start of a fetch and its use
 # Where each part of the scratch array starts. A block's positions are its lanes, and those still at work take turns.
 # The first parts have an item for each turn. The last two have one for each lane: a path has one for each order too.
-_LANE, _NODE, _TOKEN, _HEADER, _BASE, _SLOTS, _SLOT, _CELL, DEPTH, PATH = range(0, 10 * BLOCK, BLOCK)
+_PART = BLOCK + 8  # parts that are a multiple of 4 kB apart would compete in the cache
+_LANE, _NODE, _TOKEN, _HEADER, _BASE, _SLOTS, _SLOT, _REACH, _CELL, DEPTH, PATH = range(0, 11 * _PART, _PART)
+
+
+@inline
+def _fetch(cells: Int64s, turn: int, scratch: Int64s) -> None:
+    at = scratch[np.uint64(_BASE + turn)] + scratch[np.uint64(_SLOT + turn)]
+    prefetch(cells, at)
+    prefetch(cells, at + 7)
 
 
 @inline
@@ -18,22 +28,23 @@ def _search(cells: Int64s, size: int, turns: int, in_rows: bool, scratch: Int64s
     """Find each turn's token among its context's children, or in its row."""
     for turn in range(turns):
         scratch[_HEADER + turn] = cells[np.uint64(scratch[_NODE + turn])]
-    lowest = 0
+    signs = 0
     for turn in range(turns):  # the arithmetic has a loop to itself, which compiles to vector instructions
-        (children, row), token = slot_counts(scratch[_HEADER + turn]), scratch[_TOKEN + turn]
-        base = scratch[_NODE + turn] - row
-        lowest = min(lowest, base - children)
-        slots = (row if in_rows else children) if token <= size else 0  # no table holds an id past that of <s>
-        scratch[_BASE + turn], scratch[_SLOTS + turn] = base if in_rows else base - children, slots
-        scratch[_SLOT + turn] = home(token, slots, size)
-    if lowest < 0:
+        children, row = slot_counts(scratch[_HEADER + turn])
+        slots, base = row if in_rows else children, scratch[_NODE + turn] - row - (0 if in_rows else children)
+        slot = home(scratch[_TOKEN + turn], slots, size)
+        scratch[_BASE + turn], scratch[_SLOTS + turn] = base, slots
+        scratch[_SLOT + turn], scratch[_REACH + turn] = slot, reach(slots, slot)
+        signs |= base
+    if signs < 0:
         raise DamagedModelError
-    for turn in range(turns):
-        prefetch(cells, scratch[_BASE + turn] + scratch[_SLOT + turn])
-        prefetch(cells, scratch[_BASE + turn] + scratch[_SLOT + turn] + 7)
-    for turn in range(turns):
+    for turn in range(min(_AHEAD, turns)):
+        _fetch(cells, turn, scratch)
+    for turn in range(turns):  # to fetch while it works takes a quarter less time than to fetch them all first
+        if turn + _AHEAD < turns:
+            _fetch(cells, turn + _AHEAD, scratch)
         base, slots, slot = scratch[_BASE + turn], scratch[_SLOTS + turn], scratch[_SLOT + turn]
-        scratch[_CELL + turn] = find(cells, base, slots, slot, scratch[_TOKEN + turn])
+        scratch[_CELL + turn] = probe(cells, base, slots, slot, scratch[_REACH + turn], scratch[_TOKEN + turn])
 
 
 @inline
@@ -44,21 +55,34 @@ def _before(ids: Ids, at: int, size: int) -> int:
 @inline
 def descend(cells: Int64s, size: int, ids: Ids, first: int, stride: int, lanes: int, scratch: Int64s) -> None:
     """Find the listed contexts before each of `lanes` positions. The tests add up, rather than branch."""
-    turns = lanes
+    top, order = root(cells), (len(scratch) - PATH) // BLOCK
+    base, slots, _, _ = tables(cells, top)
     for lane in range(lanes):
-        scratch[PATH + lane], scratch[_NODE + lane], scratch[DEPTH + lane] = root(cells), root(cells), 0
-        scratch[_LANE + lane], scratch[_TOKEN + lane] = lane, _before(ids, first + lane * stride, size)
-    for depth in range(1, (len(scratch) - PATH) // BLOCK):
-        _search(cells, size, turns, False, scratch)
-        searched, turns = turns, 0
-        for turn in range(searched):
-            lane, cell, goes_on = scratch[_LANE + turn], scratch[_CELL + turn], scratch[_TOKEN + turn] != size
-            node = follow(scratch[_NODE + turn] + (cell < 0), max(cell, 1))  # a miss stays where it is
+        scratch[PATH + lane], scratch[DEPTH + lane] = top, 0
+    turns = 0
+    for lane in range(lanes if order > 1 else 0):  # the root's children are in cache, and need no turns
+        token = _before(ids, first + lane * stride, size)
+        cell = find(cells, base, slots, token, size) if token <= size else -1
+        scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_NODE + turns)] = lane, top
+        scratch[np.uint64(_TOKEN + turns)], scratch[np.uint64(_CELL + turns)] = token, cell
+        turns += cell >= 0
+    for depth in range(1, order):
+        found, turns = turns, 0
+        for turn in range(found):
+            lane, node = scratch[_LANE + turn], follow(scratch[_NODE + turn], scratch[_CELL + turn])
             prefetch(cells, node)
-            scratch[np.uint64(PATH + depth * BLOCK + lane)], scratch[np.uint64(DEPTH + lane)] = node, depth - (cell < 0)
+            scratch[np.uint64(PATH + depth * BLOCK + lane)], scratch[np.uint64(DEPTH + lane)] = node, depth
+            token, older = scratch[_TOKEN + turn], _before(ids, first + lane * stride - depth, size)
             scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_NODE + turns)] = lane, node
-            scratch[np.uint64(_TOKEN + turns)] = _before(ids, first + lane * stride - depth, size)
-            turns += (cell >= 0) & goes_on  # nothing comes before <s>
+            scratch[np.uint64(_TOKEN + turns)] = older
+            turns += (token != size) & (older <= size)  # nothing comes before <s>, and no table holds a later id
+        searched, turns = np.int64(turns if depth < order - 1 else 0), 0
+        _search(cells, size, searched, np.False_, scratch)
+        for turn in range(searched):
+            cell = scratch[_CELL + turn]
+            for part in (_LANE, _NODE, _TOKEN, _CELL):
+                scratch[np.uint64(part + turns)] = scratch[np.uint64(part + turn)]
+            turns += cell >= 0
 
 
 @kernel
@@ -69,26 +93,33 @@ def score_ids(
 
     A token's score is that of the longest listed n-gram, plus the back-off weights of all longer listed contexts.
     """
+    _, _, base, slots = tables(cells, root(cells))
     for low in range(0, len(logs), BLOCK):
         lanes, start, turns = min(BLOCK, len(logs) - low), first + low * stride, 0
         descend(cells, size, ids, start, stride, lanes, scratch)
         for lane in range(lanes):  # from here on, a turn's lane also says how deep it is
             token, place = ids[np.uint64(start + lane * stride)], scratch[DEPTH + lane] * BLOCK + lane
-            logs[np.uint64(low + lane)], orders[np.uint64(low + lane)] = 0.0 if token < size else -np.inf, 0
+            logs[np.uint64(low + lane)], orders[np.uint64(low + lane)] = 0.0, 1
             scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_TOKEN + turns)] = place, token
             scratch[np.uint64(_NODE + turns)] = scratch[np.uint64(PATH + place)]
-            turns += token < size
+            prefetch(cells, base + token)
+            turns += (token < size) & (place >= BLOCK)
         while turns:
-            _search(cells, size, turns, True, scratch)
-            searched, turns = turns, 0
+            searched, turns = np.int64(turns), 0
+            _search(cells, size, searched, np.True_, scratch)
             for turn in range(searched):
                 place, cell, header = scratch[_LANE + turn], scratch[_CELL + turn], scratch[_HEADER + turn]
                 at, shorter = np.uint64(low + (place & (BLOCK - 1))), place - BLOCK
-                logs[at] += value(cell if cell >= 0 else header)  # a miss backs off
-                orders[at] = place // BLOCK + 1
+                logs[at] += value(choose(cell >= 0, cell, header))  # a miss backs off
+                orders[at] = place // BLOCK + (cell >= 0)
                 scratch[np.uint64(_LANE + turns)], scratch[np.uint64(_TOKEN + turns)] = shorter, scratch[_TOKEN + turn]
                 scratch[np.uint64(_NODE + turns)] = scratch[np.uint64(PATH + shorter)]
-                turns += (cell < 0) & (shorter >= 0)
+                turns += (cell < 0) & (shorter >= BLOCK)
+        for lane in range(lanes):  # what no longer context lists is a unigram, or outside the vocabulary
+            token, at = ids[np.uint64(start + lane * stride)], np.uint64(low + lane)
+            unigram = choose(orders[at] == 1, find(cells, base, slots, min(token, size), size), 0)
+            logs[at] += value(choose(token < size, unigram, _NEVER))
+            orders[at] *= token < size
 
 
 @kernel

@@ -90,7 +90,7 @@ def _children(cells: Int64s, size: int, nodes: Int64s, tokens: Ids, headers: Int
         prefetch(cells, base + home(tokens[soon], slots, size))
         if nodes[turn] >= 0:
             base, slots, _, _ = tables(cells, nodes[turn])
-            cell = find(cells, base, slots, home(tokens[turn], slots, size), tokens[turn])
+            cell = find(cells, base, slots, tokens[turn], size)
             nodes[turn] = follow(nodes[turn], cell) if cell >= 0 else -1
     for turn in range(len(nodes)):
         prefetch(cells, nodes[min(turn + 2 * _AHEAD, last)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -37,40 +38,46 @@ def of_numbers(numbers: Array) -> Spans:
     return _between(orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY), ord(","))
 
 
+class Chosen(NamedTuple):
+    """A column whose rows are some items of a table."""
+
+    table: Spans
+    rows: Array | int  # each row's item, or one for them all
+
+
+Column = Spans | Chosen | bytes  # bytes are the same in every row
+
+
 @cache
-def _constant(text: bytes) -> Spans:
-    return of_bytes([text])
-
-
-def chosen(column: Spans, rows: Int32s | Int64s) -> Spans:
-    return Spans(column.data, column.starts.take(rows), column.ends.take(rows))
+def _constant(text: bytes) -> Chosen:
+    return Chosen(of_bytes([text]), 0)
 
 
 @kernel
-def _place(data: Bytes, starts: Int32s, ends: Int32s, places: Int64s, out: Bytes) -> None:
-    """Copy each row's field to that row's place, and move the place on. A single field serves every row."""
-    for row in range(len(places)):
-        at = row if len(starts) > 1 else 0
-        places[row] = copy_bytes(data, starts[at], ends[at] - starts[at], out, places[row])
+def _copy(data: Bytes, starts: Int64s, widths: Int32s, items: Int32s, out: Bytes) -> None:
+    at = np.int64(0)
+    for row in range(items.shape[1]):
+        for column in range(len(items)):
+            item = np.uint64(items[column, row])
+            at = copy_bytes(data, starts[item], widths[item], out, at)
 
 
-@kernel
-def _close_up(starts: Int64s, ends: Int64s, wide: Bytes, out: Bytes) -> None:
-    at = 0
-    for row in range(len(starts)):
-        at = copy_bytes(wide, starts[row], ends[row] - starts[row], out, at)
+def _as_chosen(column: Column) -> Chosen:
+    if isinstance(column, Spans):
+        return Chosen(column, np.arange(len(column.starts)))
+    return _constant(column) if isinstance(column, bytes) else column
 
 
-def joined(columns: Sequence[Spans | bytes]) -> bytes:
-    """Each row's fields, one after another. Bytes in place of a column are the same in every row."""
-    fields = [_constant(column) if isinstance(column, bytes) else column for column in columns]
-    widths = np.zeros(max(len(field.starts) for field in fields), np.int64)
-    for field in fields:
-        widths += field.ends - field.starts
-    size = int(widths.sum())
-    starts = (widths + 8).cumsum() - widths - 8  # a copy can overrun, so the rows are first kept apart
-    ends, wide, out = starts.copy(), np.empty(size + 8 * len(widths) + 8, np.uint8), np.empty(size + 8, np.uint8)
-    for field in fields:
-        _place(*field, ends, wide)
-    _close_up(starts, ends, wide, out)
-    return out[:size].tobytes()
+def joined(columns: Sequence[Column]) -> bytes:
+    """Each row's fields, one after another. The columns' tables become one, so that one pass copies every field."""
+    tables, rows = zip(*map(_as_chosen, columns), strict=True)
+    items, starts, first_item, first_byte = np.empty((len(rows), max(map(np.size, rows))), np.int32), [], 0, 0
+    for index, table in enumerate(tables):
+        items[index] = rows[index]
+        items[index] += first_item
+        starts.append(np.add(table.starts, first_byte, dtype=np.int64))
+        first_item, first_byte = first_item + len(table.starts), first_byte + len(table.data)
+    widths = np.concatenate([table.ends - table.starts for table in tables])
+    out = np.empty(int(widths.take(items).sum()) + 8, np.uint8)
+    _copy(np.concatenate([table.data for table in tables]), np.concatenate(starts), widths, items, out)
+    return out[:-8].tobytes()

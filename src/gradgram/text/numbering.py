@@ -32,7 +32,8 @@ class NumberedBlock(NamedTuple):
 
 def number_block(tokenizer: Tokenizer, store: Store, piece: Piece) -> NumberedBlock:
     split = tokenizer.running(piece)
-    vocabulary, ids, counts = Vocabulary.intern(split.tokens, expected=1 << 15)
+    vocabulary, ids = Vocabulary.intern(split.tokens, expected=1 << 15)
+    counts = np.bincount(np.add(ids, 2, dtype=np.int64), minlength=2)[2:]  # without the markers
     return NumberedBlock(store.keep(ids), vocabulary.text, counts, (len(ids) - int(counts.sum())) // 2, split.size)
 
 
@@ -69,7 +70,7 @@ class Census:
         counts = [self.counts, *(block.counts for block in blocks)]
         joined = spans.of_joined(np.concatenate([*(text[:-8] for text in texts), np.zeros(8, np.uint8)]))
         expected = len(self.tokens) + (len(joined.starts) - len(self.tokens)) // 3
-        self.tokens, ids, _ = Vocabulary.intern(joined, expected)
+        self.tokens, ids = Vocabulary.intern(joined, expected)
         size, cure = _TOKEN_COST * len(self.tokens) + 4 * len(self.tokens.text), "Use `tokens` with a subword tokenizer"
         self._work.require(size, f"A vocabulary of {len(self.tokens):,} or more", cure, 3 * self._work.quarter)
         self.counts = regrouped(np.concatenate(counts), ids, len(self.tokens))

@@ -51,11 +51,11 @@ def _character(data: Bytes, at: int, classes: Bytes) -> tuple[int, int]:
 
 
 @inline
-def _lower_case_run(data: Bytes, at: int) -> int:
-    """How many of the next eight bytes are a to z. Testing them at once spares a mispredicted branch a token."""
+def _run(data: Bytes, at: int, first: int, last: int) -> int:
+    """How many of the next eight bytes are in a range. Testing them at once spares a mispredicted branch a token."""
     eight, ones = load8(data, at), 0x0101010101010101
     low = eight & (0x7F * ones)
-    inside = (low + (0x80 - 0x61) * ones) & ~(low + (0x7F - 0x7A) * ones) & ~eight  # in the top bit of each byte
+    inside = (low + (0x80 - first) * ones) & ~(low + (0x7F - last) * ones) & ~eight  # in the top bit of each byte
     return trailing_zeros(~inside & (ones << 7)) >> 3
 
 
@@ -74,6 +74,8 @@ def split(
     count = done = solid = quoted = 0  # `quoted` has the kinds of quotation that are open on the line
     inside, fresh = False, True
     keeps_space = mode == CHARACTERS and markers != SEQUENCES
+    # The bytes that surely go on with a word: a to z, or all that are visible.
+    first, last = (0x61, 0x7A) if (mode == WORDS) | (mode == OLD_WORDS) else (0x21, 0x7F)
     while at < len(data) - 8:
         kind, width = _character(data, at, classes)
         start, at = at, at + width
@@ -93,7 +95,7 @@ def split(
                 state = steps[np.uint64(quoted), np.uint64(FRESH if fresh else TOUCHING), np.uint64(kind)]
                 while state:  # the longest match
                     if state == WORD:
-                        end = at = at + _lower_case_run(data, at)
+                        end = at = at + _run(data, at, first, last)
                         if data[np.uint64(at)] == _SPACE:  # the usual end, without the table
                             break
                     following, width = _character(data, at, classes)

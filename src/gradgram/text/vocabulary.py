@@ -146,16 +146,15 @@ class Vocabulary(Sequence[str]):
         self.start, self.padding, self.out_of_vocabulary = range(len(self), len(self) + 3)
 
     @classmethod
-    def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Ids, Int64s]:
-        """The distinct tokens in order of appearance, each span's id, and each token's count."""
+    def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Ids]:
+        """The distinct tokens in order of appearance, and each span's id."""
         room = min(expected or len(tokens.starts), len(tokens.starts)) + 1
         ids, scratch = np.empty(len(tokens.starts), np.int32), np.empty(3 * _BLOCK, np.int64)
         text = np.empty(int((tokens.ends - tokens.starts).sum()) + len(ids) + 8, np.uint8)
         while True:
             offsets, slots = np.zeros(room + 1, np.int64), np.zeros(2 * (_SLOTS_EACH * room + 1), np.int64)
             if (size := _intern(*tokens, text, offsets, slots, scratch, ids)) >= 0:
-                counts = np.bincount(np.add(ids, 2, dtype=np.int64), minlength=2)[2:]
-                return cls(np.pad(text[: offsets[size]], (0, 8)), offsets[: size + 1], slots), ids, counts
+                return cls(np.pad(text[: offsets[size]], (0, 8)), offsets[: size + 1], slots), ids
             room = min(4 * room, len(ids) + 1)
 
     @classmethod

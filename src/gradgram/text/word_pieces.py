@@ -100,7 +100,7 @@ class WordEncoder:
         data = np.frombuffer(joined.encode(), np.uint8)
         ends = np.flatnonzero((data[:-8] == 0) | (data[:-8] == ord(" "))).astype(np.int32)
         counts = np.diff(np.flatnonzero(data[ends] == 0), prepend=-1)  # of the words in each line; some may be empty
-        distinct, words, _ = Vocabulary.intern(Spans(data, np.append(np.int32(0), ends[:-1] + 1), ends), 1 << 15)
+        distinct, words = Vocabulary.intern(Spans(data, np.append(np.int32(0), ends[:-1] + 1), ends), 1 << 15)
         if len(distinct.text) > _MOST_DISTINCT * len(data):
             return self._encode(lines)
         ids, lengths = self._encode(distinct.tokens)
