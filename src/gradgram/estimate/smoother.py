@@ -13,12 +13,13 @@ from gradgram.errors import GradgramError
 from gradgram.options.estimating import Counting
 from gradgram.runtime.arrays import Array, Float64s, Int64s, Mask
 from gradgram.runtime.workspace import Workspace
+from gradgram.table.cells import LN10
 from gradgram.table.pack import PackableLevel, pack
 from gradgram.table.table import Draft, Table
 from gradgram.text.corpus import Corpus
 from gradgram.text.vocabulary import STOP, UNKNOWN, Vocabulary
-from gradgram.tree.levels import CountedLevel, levels_under
-from gradgram.tree.shards import HeavyContext, Shard
+from gradgram.tree.levels import CountedLevel, ShardCounts
+from gradgram.tree.shards import HeavyContext
 from gradgram.tree.tree import Tree
 
 
@@ -98,20 +99,20 @@ def interpolate(
 
 def _packable(level: CountedLevel, smoothed: SmoothedLevel, renumbered: Int64s | None) -> PackableLevel:
     context, word, probability, listed = smoothed.ngrams(level)
-    with np.errstate(divide="ignore"):
-        log, backoff = (np.log10(array).astype(np.float32) for array in (probability, smoothed.backoff))
+    with np.errstate(divide="ignore"):  # NumPy's log10 takes twice as long as its log
+        log, backoff = ((np.log(array) / LN10).astype(np.float32) for array in (probability, smoothed.backoff))
     token, word = (ids if renumbered is None else renumbered[ids] for ids in (level.token, word))
     np.minimum(log, 0, out=log)
     return PackableLevel(token, level.parent, backoff, context, word, log, listed)
 
 
 def _shard_levels(
-    smoother: Smoother, pruning: CountPruning, renumbered: Int64s | None, job: tuple[Shard, Int64s, SmoothedLevel]
+    smoother: Smoother, pruning: CountPruning, renumbered: Int64s | None, job: tuple[ShardCounts, Int64s, SmoothedLevel]
 ) -> list[PackableLevel]:
     shard, heavy_words, smoothed = job
     return [
         _packable(level, smoothed := smoother(level, pruning.listed(level), smoothed), renumbered)
-        for level in levels_under(shard, heavy_words)
+        for level in shard.levels_under(heavy_words)
     ]
 
 
@@ -130,8 +131,8 @@ def build(tree: Tree, smoother: Smoother, empty: Table, pruning: CountPruning | 
         level = _packable(tree.rows[heavy], smoothed[heavy], renumbered)
         return level if heavy.parent else level._replace(backoff=np.zeros(1, np.float32))
 
-    def job(heavy: HeavyContext, number: int) -> tuple[Shard, Int64s, SmoothedLevel]:
-        return tree.shards.shard(heavy, number), tree.rows[heavy].word, smoothed[heavy]
+    def job(heavy: HeavyContext, number: int) -> tuple[ShardCounts, Int64s, SmoothedLevel]:
+        return tree.shard(heavy, number), tree.rows[heavy].word, smoothed[heavy]
 
     table = replace(empty, vocabulary=vocabulary, zeros=smoother.zeros)
     levels = partial(_shard_levels, smoother, pruning, renumbered)
@@ -141,10 +142,10 @@ def build(tree: Tree, smoother: Smoother, empty: Table, pruning: CountPruning | 
 
 
 def last_use(tree: Tree, draft: Draft) -> Draft:
-    """The same draft, which frees the tree's windows once it is packed. An ARPA file, written next, needs the room."""
+    """The same draft, which frees the tree's shards once it is packed. An ARPA file, written next, needs the room."""
 
     def pieces() -> Iterator[Int64s]:
         yield from draft.pieces
-        tree.shards.release()
+        tree.release()
 
     return draft._replace(pieces=pieces())

@@ -52,10 +52,10 @@ class Store:
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.folder, 0, False)
 
-    def hold(self, array: Array) -> bool:
-        """Count an array against the room for as long as it lives, if it fits."""
-        if fits := self._claim(array.nbytes):
-            weakref.finalize(array, self._claim, -array.nbytes)
+    def hold(self, *arrays: Array) -> bool:
+        """Count some arrays against the room for as long as the first lives, if they all fit."""
+        if fits := self._claim(size := sum(array.nbytes for array in arrays)):
+            weakref.finalize(arrays[0], self._claim, -size)
         return fits
 
     def keep(self, array: Array) -> Stored:

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gradgram.runtime.arrays import Ids, Int32s, Int64s
-from gradgram.runtime.kernels import kernel, prefetch
+from gradgram.runtime.kernels import choose, kernel, prefetch
 from gradgram.runtime.store import Store, Stored, discard
 from gradgram.runtime.workspace import Workspace
 
@@ -166,9 +166,9 @@ def _scatter(windows: Ids, routes: Routes, homes: Int32s, pending: Int32s, bound
         for turn in range(turns):
             at, low, left = np.uint64(pending[turn]), 0, len(lows)
             key = (~homes[at] << 32) | windows[at, column]
-            while left > 1:  # a binary search, which adds where it would branch
-                half = left // 2
-                low, left = low + half * (lows[np.uint64(low + half)] <= key), left - half
+            while left > 1:  # a binary search, without a branch to guess
+                half = left >> 1
+                low, left = choose(lows[np.uint64(low + half)] <= key, low + half, low), left - half
             homes[at], pending[np.uint64(waiting)] = targets[np.uint64(low)], at
             waiting += homes[at] < 0
     for row in range(len(windows)):

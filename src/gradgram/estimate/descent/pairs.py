@@ -9,8 +9,7 @@ from gradgram.counts.counts import Counts
 from gradgram.estimate.smoothers.add_k import whole_contexts
 from gradgram.runtime.arrays import Array, Ids, Int64s
 from gradgram.text.vocabulary import START, Vocabulary
-from gradgram.tree.levels import CountedLevel, count_levels
-from gradgram.tree.shards import Shard
+from gradgram.tree.levels import CountedLevel, ShardCounts
 
 _PAIR_BYTES = 90  # at the peak, besides its ids
 
@@ -54,10 +53,10 @@ def _padded(context: tuple[int, ...], order: int, start: int) -> Ids:
     return np.array([[*context, *[start + 1] * (order - 1 - len(context))]], np.int32)
 
 
-def _shard_pairs(start: int, job: tuple[tuple[int, ...], Shard]) -> Pairs:
-    heavy, shard = job
-    contexts, parts = _padded(heavy, shard.order, start), []
-    for level in count_levels(shard)[1:]:
+def _shard_pairs(start: int, job: tuple[tuple[int, ...], ShardCounts]) -> Pairs:
+    heavy, counts = job
+    contexts, parts = _padded(heavy, counts.shard.order, start), []
+    for level in counts.levels()[1:]:
         contexts = contexts[level.parent]
         contexts[:, level.depth - 1] = level.token
         parts.append(_whole_rows(level, contexts, start))
@@ -74,5 +73,5 @@ def pairs_of(counts: Counts) -> Pairs:
         size, f"Descent on up to {most:,} distinct n-grams", "Lower `order`, use `min_count`", 2.5 * work.quarter
     )
     parts = [_whole_rows(level, _padded(heavy.context, order, start), start) for heavy, level in counts.rows.items()]
-    jobs = ((heavy.context, counts.shards.shard(heavy, number)) for heavy, number in counts.root.ranges())
+    jobs = ((heavy.context, counts.shard(heavy, number)) for heavy, number in counts.root.ranges())
     return Pairs.joined([*parts, *work.map(partial(_shard_pairs, start), jobs)])

@@ -84,7 +84,7 @@ def _minibatches(
         own = classes and refitted(classes, text, rounds, work, "Placing words in classes" if alone else None)
         counts = Counts(text, order, work)
         found += gather(counts, FeatureExtractor.of(counts, own), examples, "Holding out text" if alone else None)
-        counts.shards.release()
+        counts.release()
     return found, own
 
 

@@ -18,8 +18,8 @@ from gradgram.estimate.learned.features import FeatureExtractor, Features
 from gradgram.estimate.learned.held_out import Examples
 from gradgram.runtime.arrays import Float32s, Ids, Int32s, Int64s, Mask
 from gradgram.runtime.kernels import scramble
-from gradgram.tree.levels import CountedLevel, levels_under, search
-from gradgram.tree.shards import HeavyContext, Shard
+from gradgram.tree.levels import CountedLevel, ShardCounts, search
+from gradgram.tree.shards import HeavyContext
 
 _MINIBATCH = 2048  # examples
 _RUN = 64  # examples with like contexts that go to one minibatch, where they share rows
@@ -127,11 +127,11 @@ def _only(level: CountedLevel, contexts: Int64s, before: _Selection | None) -> t
 
 
 def _shard_excerpts(
-    extract: FeatureExtractor, job: tuple[Shard, Int64s, Features, _SortedExamples]
+    extract: FeatureExtractor, job: tuple[ShardCounts, Int64s, Features, _SortedExamples]
 ) -> dict[int, _Excerpt]:
     shard, heavy_words, features, examples = job
     excerpts, context, stay = {}, np.zeros(len(examples.numbers), np.int64), None
-    for level in levels_under(shard, heavy_words):
+    for level in shard.levels_under(heavy_words):
         context = search(pair(level.parent, level.token), pair(context, examples.windows[:, level.depth - 1]))
         examples, context = examples.part(context >= 0), context[context >= 0]
         if not len(context):
@@ -151,7 +151,7 @@ def _excerpts(
 
     def jobs(
         heavy: HeavyContext, shorter: Features, examples: _SortedExamples
-    ) -> Iterator[tuple[Shard, Int64s, Features, _SortedExamples]]:
+    ) -> Iterator[tuple[ShardCounts, Int64s, Features, _SortedExamples]]:
         level = counts.rows[heavy]
         features = extract(level, shorter)
         found[heavy.depth].append(_excerpt(level, features, examples, np.zeros(len(examples.numbers), np.int64)))
@@ -160,7 +160,7 @@ def _excerpts(
             if low < high and isinstance(part, HeavyContext):
                 yield from jobs(part, features, examples.part(slice(low, high)))
             elif low < high and isinstance(part, int):
-                yield counts.shards.shard(heavy, part), level.word, features, examples.part(slice(low, high))
+                yield counts.shard(heavy, part), level.word, features, examples.part(slice(low, high))
 
     tasks = jobs(counts.root, extract.blind, examples)
     for excerpts in counts.work.map(partial(_shard_excerpts, extract), tasks, stage):
