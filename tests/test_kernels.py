@@ -14,7 +14,7 @@ import gradgram as gg
 from gradgram.cli.explain import print_rows
 from gradgram.formats.arpa_lines import parse
 from gradgram.model.explain import Columns
-from gradgram.runtime.kernels import stable_order
+from gradgram.runtime.sorting import stable_order
 from judges import prose
 
 

@@ -29,14 +29,20 @@ def facts(rows: Iterable[tuple[str, object]]) -> None:
     table(None, [(name, str(value)) for name, value in rows], "ll")
 
 
+def _width(cell: str) -> int:
+    if cell.isascii() and cell.isprintable():
+        return len(cell)
+    from rich.cells import cell_len  # it takes a while to load
+
+    return cell_len(cell)
+
+
 def table(head: Sequence[str] | None, rows: Iterable[Sequence[str]], align: str) -> None:
     """`align` has an l or an r for each column. No cell is ever cut or wrapped, so the output is safe to parse."""
-    from rich.cells import cell_len
-
     lines = [[printable(cell) for cell in row] for row in ([head, *rows] if head else rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for index, line in enumerate(lines):
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
         text = "  ".join(
             gap + cell if side == "r" else cell + gap for cell, gap, side in zip(line, gaps, align, strict=True)
         )

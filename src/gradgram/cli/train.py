@@ -55,7 +55,9 @@ def _show_findings(run: "gg.Run") -> None:
     print(f"Largest gap to a counted probability: {run.gap(0):.4f} (raw), {run.gap():.4f} (0.01 added).\n")
     rows = []
     for context, count in run.commonest(5):
-        likeliest = (f"{show.token(token)} {probability:.3f}" for token, probability in run.plain.predict(context, 4))
+        row = run.replay([context], [run.path.steps]).probabilities.ravel()  # it spares making the whole table
+        best = (-row).argsort(kind="stable")[:4].tolist()
+        likeliest = (f"{show.token(run.vocabulary[token])} {row[token]:.3f}" for token in best)
         rows.append((" ".join(map(show.token, context)) or "(nothing)", f"{count:,}", "   ".join(likeliest)))
     show.table(("after", "seen", "likeliest next"), rows, "lrl")
 

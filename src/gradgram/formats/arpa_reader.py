@@ -29,7 +29,7 @@ from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import CAPITAL_UNKNOWN, MAX_TOKEN_BYTES, MAX_VOCABULARY, START, STOP, UNKNOWN, Vocabulary
 from gradgram.tree.listing import listing
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 21
 _LARGE = 1 << 27  # bytes that the n-grams take while they are sorted
 _LONGEST_LINE = 1 << 26  # the settings line holds a whole tokenizer
 _MOST_UNIGRAM_BYTES = 1 << 30  # they are parsed whole, and an offset into them is 32 bits

@@ -13,8 +13,8 @@ from gradgram.model.score import Scorer
 from gradgram.model.unlike import Source, Unlike
 from gradgram.options.sampling import Sampling
 from gradgram.runtime.arrays import Ids
-from gradgram.runtime.kernels import stable_order
 from gradgram.runtime.progress import note
+from gradgram.runtime.sorting import stable_order
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.drawer import Controls, Drawer, longest_row, root_is_flat
 from gradgram.text.join import Joiner

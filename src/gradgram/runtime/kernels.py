@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, typeof_impl
 
 from gradgram.runtime import progress
-from gradgram.runtime.arrays import Array, Int64s
+from gradgram.runtime.arrays import Array
 
 _NEWEST_CHECKED = (0, 68)  # Numba's version
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -179,16 +179,30 @@ def _trailing_zeros(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+def _lanes(context: Any, builder: Any, signature: Any, arguments: Any, width: int, count: int) -> tuple[Any, Any]:
+    """Two vectors: of an array's elements from an index on, and of the third argument."""
+    kind = ir.VectorType(ir.IntType(width), count)
+    address = builder.bitcast(_address(context, builder, signature, arguments, width), kind.as_pointer())
+    first = builder.insert_element(kind(None), arguments[2], ir.IntType(32)(0))
+    copies = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
+    return builder.load(address, align=width // 8), copies
+
+
 def _first_at_least(_: Any, array: Any, index: Any, key: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(ir.IntType(64), 8)
-        address = builder.bitcast(_address(context, builder, signature, arguments, 64), lanes.as_pointer())
-        keys = builder.insert_element(lanes(None), arguments[2], ir.IntType(32)(0))
-        keys = builder.shuffle_vector(keys, keys, ir.VectorType(ir.IntType(32), 8)(None))
-        hits = builder.bitcast(builder.icmp_signed(">=", builder.load(address, align=8), keys), ir.IntType(8))
+        lanes = _lanes(context, builder, signature, arguments, 64, 8)
+        hits = builder.bitcast(builder.icmp_signed(">=", *lanes), ir.IntType(8))
         return builder.zext(builder.cttz(hits, ir.IntType(1)(0)), ir.IntType(64))
 
     return types.int64(array, types.intp, types.int64), emit
+
+
+def _bytes_at_most(_: Any, array: Any, index: Any, limit: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _lanes(context, builder, signature, arguments, 8, 64)
+        return builder.bitcast(builder.icmp_unsigned("<=", *lanes), ir.IntType(64))
+
+    return types.int64(array, types.intp, types.uint8), emit
 
 
 def _choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
@@ -207,6 +221,7 @@ store8: Callable[[Array, int, int], None] = intrinsic(_store8)
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)  # start to fetch an element that is needed soon
 trailing_zeros: Callable[[int], int] = intrinsic(_trailing_zeros)  # 64 for 0
 first_at_least: Callable[[Array, int, int], int] = intrinsic(_first_at_least)  # among eight int64s; 8 if none is
+bytes_at_most: Callable[[Array, int, int], int] = intrinsic(_bytes_at_most)  # a bit for each of 64 bytes
 
 
 @inline
@@ -234,15 +249,3 @@ def copy_bytes(source: Any, start: int, length: int, target: Array, at: int) -> 
     for offset in range(0, length, 8):
         store8(target, at + offset, load8(source, start + offset))
     return at + length
-
-
-def stable_order(keys: Array) -> Int64s:
-    """A stable argsort of whole numbers from 0 up. Sorting keys with their indices packed in is far faster."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits > 63:
-        return np.argsort(keys, kind="stable")
-    packed = np.left_shift(keys, bits, dtype=np.int64)
-    packed |= np.arange(len(keys))
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed

@@ -122,7 +122,7 @@ def _pack(levels: list[PackableLevel], size: int, beneath: _Subtrees | None = No
         child_headers = np.empty(len(children.token), np.int64)
         _write(cells, size, headers, measure, rows, (*children,), child_headers)
         headers = child_headers
-    first = _Subtrees(trees[0].token, trees[0].parent, trees[0].cells.copy())
+    first = _Subtrees._make(map(np.copy, trees[0]))  # views would keep all the levels alive
     return _Packed(cells, first, [int(np.count_nonzero(level.listed)) for level in levels])
 
 

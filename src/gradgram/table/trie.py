@@ -14,7 +14,8 @@ import numpy as np
 
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.runtime.arrays import Array, Float32s, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import choose, kernel, prefetch, stable_order
+from gradgram.runtime.kernels import choose, kernel, prefetch
+from gradgram.runtime.sorting import stable_order
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.cells import EMPTY, SLACK, TOKEN_SHIFT, find, follow, home, root, slot_counts, tables
 from gradgram.table.pack import PackableLevel, pack

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradgram.runtime.arrays import Float32s, Ids
-from gradgram.runtime.kernels import stable_order
+from gradgram.runtime.sorting import stable_order
 from gradgram.table import walk
 from gradgram.table.table import Table
 

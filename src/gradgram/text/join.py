@@ -15,6 +15,7 @@ from gradgram.text.vocabulary import Vocabulary
 # A token's glue: no space before it; none after it; it opens or closes a double or a single quotation; no space
 # between two of it; none around two of it either.
 _BEFORE, _AFTER, _DOUBLE, _SINGLE, _REPEATS, _DASH = 1, 2, 4, 8, 16, 32
+_SPACE = ord(" ")
 _PUNCTUATION = {
     ".,;:!?)]}%…।،؟°": _BEFORE,
     "([{¿¡$£#": _AFTER,
@@ -48,7 +49,7 @@ def _spell(ids: Ids, text: Bytes, starts: Int32s, ends: Int32s, glue: Bytes, out
             quoted = (quoted & ~quote) if flags & _BEFORE else (quoted | quote)
         if flags & _DASH and (token == last or token == ids[index + 1]):
             flags |= _BEFORE | _AFTER
-        out[at] = ord(" ")
+        out[at] = _SPACE
         at += not (tight | ((flags & _BEFORE) > 0) | ((token == last) & ((flags & _REPEATS) > 0)))
         at = copy_bytes(text, starts[token], ends[token] - starts[token], out, at)
         last, tight = token, (flags & _AFTER) > 0

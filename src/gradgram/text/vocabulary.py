@@ -9,7 +9,8 @@ import numpy as np
 from gradgram.errors import DamagedModelError, GradgramError
 from gradgram.options import reading
 from gradgram.runtime.arrays import Bytes, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import choose, copy_bytes, frozen, inline, kernel, load8, prefetch, scramble, stable_order
+from gradgram.runtime.kernels import choose, copy_bytes, frozen, inline, kernel, load8, prefetch, scramble
+from gradgram.runtime.sorting import stable_order
 from gradgram.text import spans
 from gradgram.text.spans import OPEN, Spans
 
@@ -20,7 +21,7 @@ MAX_TOKEN_BYTES = 1 << 20
 _EXACT = 12  # bytes of a token that a slot holds
 _SLOTS_EACH = 3
 _ID = (1 << 32) - 1
-_BLOCK = 64  # tokens whose slots are fetched together
+_AHEAD = 32  # tokens between the start of a slot's fetch and its use; a power of two
 
 
 @inline
@@ -77,15 +78,16 @@ def _slot(
 
 
 @inline
-def _aim(data: Bytes, starts: Int32s, ends: Int32s, low: int, slots: Int64s, scratch: Int64s) -> int:
-    """Work out the keys of a block of tokens, and start to fetch their slots. A marker is taken for an empty token."""
-    lanes = min(_BLOCK, len(starts) - low)
-    for lane in range(lanes):
-        at = np.uint64(low + lane)
-        first, second = _key(data, max(starts[at], 0), ends[at] - starts[at])
-        scratch[3 * lane], scratch[3 * lane + 1], scratch[3 * lane + 2] = first, second, _home(first, second, slots)
-        prefetch(slots, scratch[3 * lane + 2])
-    return lanes
+def _aim(data: Bytes, starts: Int32s, ends: Int32s, at: int, slots: Int64s, ring: Int64s) -> tuple[int, int, int]:
+    """Start to fetch a token's slot. Returns the key and the home of the token `_AHEAD` places before it."""
+    place = 3 * (at & (_AHEAD - 1))
+    earlier = ring[place], ring[place + 1], ring[place + 2]
+    if at < len(starts):
+        start = starts[np.uint64(at)]  # a marker is taken for an empty token
+        first, second = _key(data, max(start, 0), ends[np.uint64(at)] - start)
+        ring[place], ring[place + 1], ring[place + 2] = first, second, _home(first, second, slots)
+        prefetch(slots, ring[place + 2])
+    return earlier
 
 
 @kernel
@@ -94,18 +96,19 @@ def _intern(
 ) -> int:
     """Number tokens as they first appear; markers stay negative. Returns how many there are, or -1 if too many."""
     size = 0
-    for low in range(0, len(starts), _BLOCK):
-        for lane in range(_aim(data, starts, ends, low, slots, scratch)):
-            at, key = np.uint64(low + lane), (scratch[3 * lane], scratch[3 * lane + 1])
+    for turn in range(len(starts) + _AHEAD):
+        first, second, home = _aim(data, starts, ends, turn, slots, scratch)
+        if turn >= _AHEAD:
+            at = np.uint64(turn - _AHEAD)
             start, length = starts[at], ends[at] - starts[at]
-            slot = np.uint64(_slot(key, scratch[3 * lane + 2], data, start, length, text, offsets, slots))
-            if (slots[slot + np.uint64(1)] == 0) & (start >= 0):
+            slot = _slot((first, second), home, data, start, length, text, offsets, slots)
+            if (slots[np.uint64(slot + 1)] == 0) & (start >= 0):
                 if size == len(offsets) - 1:
                     return -1
                 end = copy_bytes(data, start, length, text, offsets[size])
                 size += 1
-                slots[slot], slots[slot + np.uint64(1)], offsets[size], text[end] = key[0], key[1] | size, end + 1, 0
-            ids[at] = (slots[slot + np.uint64(1)] & _ID) - 1 if start >= 0 else start
+                slots[slot], slots[slot + 1], offsets[size], text[end] = first, second | size, end + 1, 0
+            ids[at] = (slots[np.uint64(slot + 1)] & _ID) - 1 if start >= 0 else start
     return size
 
 
@@ -119,11 +122,12 @@ def look_up(
 ) -> None:
     """Fill in each span's id. `special` holds the ids of an unlisted token, of OPEN and of CLOSE."""
     (data, starts, ends), (text, offsets, slots), (unlisted, opening, closing) = tokens, table, special
-    for low in range(0, len(starts), _BLOCK):
-        for lane in range(_aim(data, starts, ends, low, slots, scratch)):
-            at, key = np.uint64(low + lane), (scratch[3 * lane], scratch[3 * lane + 1])
+    for turn in range(len(starts) + _AHEAD):
+        first, second, home = _aim(data, starts, ends, turn, slots, scratch)
+        if turn >= _AHEAD:
+            at = np.uint64(turn - _AHEAD)
             start = starts[at]
-            slot = _slot(key, scratch[3 * lane + 2], data, start, ends[at] - start, text, offsets, slots)
+            slot = _slot((first, second), home, data, start, ends[at] - start, text, offsets, slots)
             token = (slots[np.uint64(slot + 1)] & _ID) - 1
             if token >= len(offsets) - 1:
                 raise DamagedModelError
@@ -149,7 +153,7 @@ class Vocabulary(Sequence[str]):
     def intern(cls, tokens: Spans, expected: int | None = None) -> tuple[Self, Ids]:
         """The distinct tokens in order of appearance, and each span's id."""
         room = min(expected or len(tokens.starts), len(tokens.starts)) + 1
-        ids, scratch = np.empty(len(tokens.starts), np.int32), np.empty(3 * _BLOCK, np.int64)
+        ids, scratch = np.empty(len(tokens.starts), np.int32), np.empty(3 * _AHEAD, np.int64)
         text = np.empty(int((tokens.ends - tokens.starts).sum()) + len(ids) + 8, np.uint8)
         while True:
             offsets, slots = np.zeros(room + 1, np.int64), np.zeros(2 * (_SLOTS_EACH * room + 1), np.int64)
@@ -190,7 +194,7 @@ class Vocabulary(Sequence[str]):
 
     def _look_up(self, tokens: Spans, special: tuple[int, int, int]) -> Ids:
         ids = np.empty(len(tokens.starts), np.int32)
-        look_up((*tokens,), self.arrays, special, np.empty(3 * _BLOCK, np.int64), ids)
+        look_up((*tokens,), self.arrays, special, np.empty(3 * _AHEAD, np.int64), ids)
         return ids
 
     def find(self, token: str, default: int = -1) -> int:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradgram.runtime.arrays import Array, Float64s, Ids, Int32s, Int64s
-from gradgram.runtime.kernels import kernel, stable_order
+from gradgram.runtime.kernels import kernel
+from gradgram.runtime.sorting import stable_order
 from gradgram.tree.shards import Shard
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gradgram.estimate.descent.pairs import Pairs
 from gradgram.runtime.arrays import Array, Float64s, Ids, Int64s
-from gradgram.runtime.kernels import stable_order
+from gradgram.runtime.sorting import stable_order
 from gradgram.text.vocabulary import Vocabulary
 from gradgram.tree.levels import search
 

@@ -16,7 +16,8 @@ from gradgram.counts.counts import Counts
 from gradgram.estimate.learned.classes import Classes, add_vectors, pair
 from gradgram.estimate.smoother import SmoothedLevel, interpolate
 from gradgram.runtime.arrays import Float32s, Float64s, Ids, Int32s, Int64s, Mask
-from gradgram.runtime.kernels import inline, stable_order, summing_kernel
+from gradgram.runtime.kernels import inline, summing_kernel
+from gradgram.runtime.sorting import stable_order
 from gradgram.tree.levels import CountedLevel, search
 
 MOST_UNSEEN = 10_000_000  # n-grams in a model, which also lists no more unseen ones than seen ones
