@@ -53,11 +53,18 @@ def test_so_are_tuning_text_a_held_out_folder_and_a_word_list(data, write):
     assert arrays(gg.count(data, 2, **options)) == arrays(gg.count(data / "a.txt", 2, **options))
 
 
-def test_one_file_or_folder_can_be_named_as_both(data, write, cli):
+def test_one_file_or_folder_can_be_named_as_both(data, cli):
     own = gg.count(data).score(TEXT).loss
     for name in (data, data / "a.txt"):
         assert cli("count", name, "--valid", name, "--json").json["valid"]["loss"] == pytest.approx(own)
-    assert "both read and held out" in cli("count", data, other := write(OTHER), "--valid", other).err
+
+
+@pytest.mark.parametrize("command", ["count", "train"])
+def test_held_out_text_is_left_out_of_a_glob_that_the_shell_expands(command, data, write, cli):
+    options = "--valid", (valid := write(OTHER, "data/valid.txt")), "--json"
+    result = cli(command, *sorted(data.glob("*.txt")), *options)
+    assert result.json == cli(command, data / "a.txt", *options).json
+    assert f"Skipping {valid} (held out)" in result.err
 
 
 @pytest.mark.parametrize("given", ["", "*"])

@@ -1,6 +1,5 @@
 """Start the command line, and end it well: one line for bad input, and nothing for Ctrl-C or a closed pipe."""
 
-import atexit
 import gc
 import io
 import logging
@@ -8,7 +7,6 @@ import os
 import re
 import signal
 import sys
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -66,9 +64,7 @@ def main() -> None:
     # Start-up is most of a small job. Numba would import SciPy's linear algebra, if it is there, and never use it.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(1_000_000, 50, 100)
-    codes: list[int] = []
-    atexit.register(lambda: codes and os._exit(*codes))  # it runs last, and spares taking Numba's objects apart
+    gc.set_threshold(200_000, 50, 100)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -77,7 +73,11 @@ def main() -> None:
             signal.signal(getattr(signal, name), _interrupt)
     logging.getLogger("gradgram").addHandler(status.Notes())
     progress.on_compile.append(lambda: help_out(sys.argv[1:]))
-    codes.append(run(sys.argv[1:]))
-    with suppress(OSError):
-        sys.stdout.flush()
-    sys.exit(*codes)
+    code = run(sys.argv[1:])
+    if code:
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would try again on its way out, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()  # spares a last collection of all Numba's objects
+    sys.exit(code)

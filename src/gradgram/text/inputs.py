@@ -20,7 +20,6 @@ Files = PathLike | Iterable[PathLike]
 Identity = tuple[int, int]  # the device and inode of a regular file, which are the same through any link
 
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|copying)(\.\w+)?", re.IGNORECASE)
-_HELD_OUT = "held out, or given for another use"
 
 
 class Found(NamedTuple):
@@ -166,19 +165,23 @@ def choose(
     options: Reading,
     *,
     held_out: Iterable[object] = (),
+    other_uses: Iterable[object] = (),
     outputs: Iterable[PathLike | None] = (),
     left_out: PathLike | None = None,
     needs_field: bool = False,
 ) -> Chosen:
     """The files that some names, folders and globs stand for, each once, in order. A note tells of any that it skips.
 
-    A folder or glob gives none of the `held_out` texts, nor the file `left_out`. None of the `outputs` may replace a
-    text. A file that is standard output is never read. With `needs_field`, some file must hold records.
+    The `held_out` texts are skipped even if they are named, since the shell turns a glob into names, unless they are
+    the whole input. A folder or glob gives no file that has `other_uses`, nor the file `left_out`. None of the
+    `outputs` may replace a text. Standard output is never read. With `needs_field`, some file must hold records.
     """
     if isinstance(files, Chosen):
         return files
-    groups, others = list(_found(files)), _files_among(held_out)
-    _guard(outputs, {file.identity: file.name for _, found in groups for file in found if file.identity} | others)
+    groups, held, used = list(_found(files)), _files_among(held_out), _files_among(other_uses)
+    every = {file.identity: file.name for _, found in groups for file in found}
+    _guard(outputs, {identity: name for identity, name in every.items() if identity} | held | used)
+    kept_out = {} if len(every) == 1 or every.keys() == held.keys() else held
     written = {_identity(1), _identity(2), _identity(left_out) if left_out else None} - {None}
     chosen, seen, skipped = Chosen(), set[Identity | str](), defaultdict[str, list[str]](list)
     for given, found in groups:
@@ -186,11 +189,9 @@ def choose(
         if named and left_out:
             _guard([left_out], {identity: name for name, identity in found if identity})
         reasons = {name: "this command's output" for name, identity in found if identity in written}
-        if not named and {file.identity for file in found} != others.keys():  # one folder can be named as both
-            reasons |= {name: _HELD_OUT for name, identity in found if identity in others}
-        elif len(groups) > 1 and found[0].identity in others:
-            note(f"{given} is both read and held out, so the held-out figures will be too good.")
+        reasons |= {name: "held out" for name, identity in found if identity in kept_out}
         if not named:
+            reasons |= {name: "given for another use" for name, identity in found if identity in used}
             passed_over, kinds = _passed_over([file for file in found if file.name not in reasons], options)
             reasons |= passed_over
             chosen.kinds |= kinds
@@ -203,7 +204,7 @@ def choose(
     if skipped and not chosen:
         raise GradgramError(f"There is nothing to read: it skips {_skips(skipped)}. Give other files.")
     if needs_field:
-        chosen.pipe_of_records = _pipe_of_records([*chosen, *others.values()], options)
+        chosen.pipe_of_records = _pipe_of_records([*chosen, *held.values(), *used.values()], options)
     if chosen.kinds or skipped:
         read = dict.fromkeys(map(chosen.kinds.get, chosen))
         as_what = "" if None in read else f" as {' and '.join(kind.value for kind in read if kind)}"
@@ -217,9 +218,8 @@ def to_learn_from(
     """`choose`, for the text that a model is made from, whose `options` are the user's own and can name files."""
     named = [options.tokens if options.subwords else None, options.vocab]
     used = [path for path in named if isinstance(path, str | os.PathLike) and _identity(path)]
-    return choose(
-        files, options, held_out=[*held_out, *used], outputs=outputs, needs_field=options.field != Reading.field
-    )
+    needs_field = options.field != Reading.field
+    return choose(files, options, held_out=held_out, other_uses=used, outputs=outputs, needs_field=needs_field)
 
 
 def _pipe_of_records(names: list[str], options: Reading) -> str | None:
