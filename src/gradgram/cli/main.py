@@ -64,7 +64,7 @@ def main() -> None:
     # Start-up is most of a small job. Numba would import SciPy's linear algebra, if it is there, and never use it.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(1_000_000, 50, 100)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
