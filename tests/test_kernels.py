@@ -14,13 +14,25 @@ import gradgram as gg
 from gradgram.cli.explain import print_rows
 from gradgram.formats.arpa_lines import parse
 from gradgram.model.explain import Columns
-from gradgram.runtime.sorting import stable_order
+from gradgram.runtime.sorting import row_order, stable_order
 from judges import prose
 
 
 @given(st.lists(st.integers(0, 2**62) | st.integers(0, 3)))
 def test_the_packed_sort_is_stable_whatever_the_size_of_the_keys(keys):
     assert stable_order(np.array(keys, np.int64)).tolist() == sorted(range(len(keys)), key=keys.__getitem__)
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1, 2, 2**24])] * 6)), st.integers(0, 2), st.integers(2, 6))
+def test_rows_are_sorted_by_more_columns_than_one_key_holds(rows, first, stop):
+    order = row_order(np.array(rows, np.int32).reshape(-1, 6), range(first, stop), 2**24)
+    assert order.tolist() == sorted(range(len(rows)), key=lambda row: rows[row][first:stop])
+
+
+@given(st.from_regex(r"-[0-9]\.[0-9]{1,16}", fullmatch=True), st.integers(0, 18), st.sampled_from("/:x\xb9"))
+def test_a_usual_arpa_number_is_read_exactly_and_only_if_it_is_all_digits(text, at, stray):
+    assert parse(f"{text}\tword\n".encode(), 1).logs.tolist() == [np.float32(float(text))]
+    assert not parse(f"{text[:at]}{stray}{text[at + 1 :]}\tword\n".encode(), 1).whole
 
 
 @given(st.floats(-1e30, 0), st.sampled_from(["%r", "%.30f", "%.3E", "%.0f", "%+.25e"]))

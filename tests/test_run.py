@@ -95,7 +95,7 @@ def test_a_run_pickles_even_when_its_text_was_spilled(run, write, monkeypatch, t
     copy = pickle.loads(pickle.dumps(run))
     assert copy.as_dict() == run.as_dict() and arrays(copy.model) == arrays(run.model)
     with monkeypatch.context() as patch:
-        patch.setattr("gradgram.runtime.store.Store.hold", lambda self, array: False)
+        patch.setattr("gradgram.runtime.store.Store.hold", lambda self, *arrays: False)
         spilled = gg.train(write(prose(0)), steps=4, work_dir=tmp_path)
     assert list(tmp_path.glob("gradgram-*/*"))
     data, expected = pickle.dumps(spilled), spilled.again(steps=6, seed=1).history

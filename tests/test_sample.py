@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import gradgram as gg
+from gradgram.model.sample import a_few
+from gradgram.options.sampling import Sampling
 from gradgram.table import drawer
 from judges import prose, spelled
 
@@ -91,6 +93,13 @@ def test_frequencies_follow_the_distribution(model, controls, tries, peer, monke
     cells = [(seen[text], expected[text]) for text in common]
     if len(common) < len(expected):
         cells.append(n - np.sum([(0, 0), *cells], axis=0))
+    assert peer("scipy.stats").chisquare(*zip(*cells, strict=True)).pvalue > 1e-4
+
+
+def test_the_few_samples_that_train_shows_follow_the_distribution(model, peer):
+    expected, seen = allowed(model, "", False), Counter(a_few(model.table, 3000, Sampling(length=1, seed=0)))
+    assert seen.keys() <= expected.keys()
+    cells = [(seen[token], 3000 * share) for token, share in expected.items()]
     assert peer("scipy.stats").chisquare(*zip(*cells, strict=True)).pvalue > 1e-4
 
 

@@ -13,7 +13,7 @@ from gradgram.estimate.counted import smoothed
 from gradgram.runtime import store, workspace
 from gradgram.table.table import Draft
 from gradgram.text import sources
-from gradgram.tree import shards
+from gradgram.tree import shards, tree
 from judges import arrays, prose
 
 TEXT = prose(0, 500, 60)
@@ -62,6 +62,14 @@ def test_spilling_changes_nothing_and_leaves_nothing(options, write, request, mo
     assert spills and list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("options", JOBS, ids=str)
+def test_a_shard_that_is_counted_again_is_as_one_that_was_kept(options, write, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_WINDOWS", 300)
+    kept = gg.count(path := write(TEXT), **options)
+    monkeypatch.setattr(tree, "_ROOM_TO_KEEP", np.inf)
+    assert arrays(gg.count(path, **options)) == arrays(kept)
+
+
 @pytest.mark.parametrize(("room", "mapped"), [(400, True), (40_000, False)])
 def test_only_a_table_too_large_for_memory_is_mapped(room, mapped):
     table, pieces = gg.count(gg.Corpus.from_texts(["a"])).table, (np.arange(at, at + 60) for at in range(0, 600, 60))
@@ -85,11 +93,10 @@ def test_one_very_frequent_context_fills_no_shard(monkeypatch):
 @pytest.mark.parametrize(("smoothing", "taken", "added"), [("kneser-ney", 1.5, 0), ("add-k", 0, 0.01)])
 def test_counts_past_two_to_the_32(smoothing, taken, added, monkeypatch):
     """Each of a heavy context's shards reports 2^32 times what it holds, so its row adds up past 32 bits."""
-    from gradgram.tree import tree
 
-    def survey(job, real=tree._survey):
-        share, tallies = real(job)
-        return share._replace(counts=share.counts << 32, adjusted=share.adjusted << 32), tallies
+    def survey(*job, real=tree._survey):
+        share, *rest = real(*job)
+        return share._replace(counts=share.counts << 32, adjusted=share.adjusted << 32), *rest
 
     monkeypatch.setattr(tree, "_survey", survey)
     with workspace.Workspace() as work:

@@ -7,6 +7,7 @@ import click
 from gradgram.errors import GradgramError
 
 _MOST_PROCESSES = 4  # each takes about 200 MB
+_OWN_SHARE = 0.9  # of an even share; the command also has its work to do
 
 
 def _processes() -> int:
@@ -16,11 +17,13 @@ def _processes() -> int:
 
 
 def help_out(arguments: list[str]) -> None:
-    """While a command compiles its kernels from the first on, let other cores compile them from the last back."""
+    """While a command compiles its first kernels, let other cores compile the later ones, and then work backwards."""
     from gradgram.runtime import ahead
 
     if not any(argument.startswith(("--threads", "--memory")) for argument in arguments):  # these cap the whole job
-        wanted = ahead.calls(arguments[0])[:0:-1]
+        calls = ahead.calls(arguments[0])
+        own = max(int(_OWN_SHARE * len(calls) / _processes()), 1)
+        wanted = calls[own:] + calls[own - 1 : 0 : -1]
         for process in ahead.start(wanted, min(_processes() - 1, len(wanted)), quiet=True):
             atexit.register(process.kill)
 

@@ -24,6 +24,7 @@ from gradgram.options.declare import take
 from gradgram.options.estimating import Descent
 from gradgram.options.reading import Reading
 from gradgram.options.resources import Resources
+from gradgram.options.sampling import Sampling
 
 _COMPARED = ("lr", "weight_decay", "init_scale")
 _STOPS = {
@@ -63,12 +64,14 @@ def _show_findings(run: "gg.Run") -> None:
 
 
 def _show_samples(run: "gg.Run") -> None:
+    from gradgram.model.sample import a_few
+
     if all(token in ("</s>", "<unk>") for token in run.vocabulary):
         status.say("note: Every token is <unk>, so there is nothing to sample. Lower --min-count.")
         return
     print("\n" + show.emphasised("samples"))
     length = 60 if run.model.info()["text"]["tokens"] == "char" else 25
-    for text in run.model.sample(3, length=length, seed=run.options.seed):
+    for text in a_few(run.model.table, 3, Sampling(length=length, seed=run.options.seed)):
         print("  " + show.printable(text).replace("\n", "\\n"))
 
 

@@ -56,7 +56,8 @@ def _number(data: Bytes, start: int, end: int) -> float:
         high, low = _eight_digits(data, start + 3, head), _eight_digits(data, start + 3 + head, places - head)
         if (whole >= 0) & (whole <= 9) & ((high | low) >= 0):
             scale = _POWERS[np.uint64(300 + places)]
-            return -(whole * scale + high * _POWERS[np.uint64(300 + places - head)] + low) / scale
+            size: float = (whole * scale + high * _POWERS[np.uint64(300 + places - head)] + low) / scale
+            return -size
     sign = -1.0 if data[start] == _MINUS else 1.0
     start += (data[start] == _MINUS) | (data[start] == _PLUS)
     at, number, exponent = _digits(data, start, 0)

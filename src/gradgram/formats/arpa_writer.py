@@ -28,6 +28,7 @@ _DECIMALS = np.ceil((127 + 23 - np.arange(256)) * np.log10(2)).clip(1, 16).astyp
 _NUMBER_BYTES = 32
 _INLINE = 15  # bytes of a token that its record holds
 _ZEROS = 0x3030303030303030
+_MINUS, _POINT, _SPACE, _TAB, _NEWLINE = b"-. \t\n"
 
 
 @inline
@@ -52,7 +53,7 @@ def _number(log: float, out: Bytes, at: int) -> int:
     if not log < 1e7:
         raise DamagedModelError
     size = abs(np.float32(ZERO if log < -1e7 else log))
-    out[np.uint64(at)] = ord("-")
+    out[np.uint64(at)] = _MINUS
     at += log < 0
     whole, decimals, digits = int(size), int(_DECIMALS[np.float32(size).view(np.uint32) >> 23]), 1
     fraction = int((np.float64(size) - whole) * _POWERS[decimals] + 0.5) * int(_POWERS[16 - decimals])
@@ -60,7 +61,7 @@ def _number(log: float, out: Bytes, at: int) -> int:
         digits += 1
     store8(out, at, ((_eight_digits(whole) if whole > 9 else whole << 56) + _ZEROS) >> (64 - 8 * digits))
     at += digits
-    out[np.uint64(at)] = ord(".")
+    out[np.uint64(at)] = _POINT
     store8(out, at + 1, _eight_digits(fraction // 10**8) + _ZEROS)
     store8(out, at + 9, _eight_digits(fraction % 10**8) + _ZEROS)
     return at + (1 + decimals) * (fraction > 0)
@@ -75,7 +76,7 @@ def _lines(ids: Ids, logs: Float32s, weights: Float32s, records: Bytes, spelled:
             prefetch(records, 16 * ids[min(row + 8, len(ids) - 1), column])
         at = _number(logs[row], out, at)
         for column in range(columns):
-            out[np.uint64(at)] = ord(" ") if column else ord("\t")
+            out[np.uint64(at)] = _SPACE if column else _TAB
             token = ids[row, column]
             store8(out, at + 1, load8(records, 16 * token))
             store8(out, at + 9, load8(records, 16 * token + 8))
@@ -87,9 +88,9 @@ def _lines(ids: Ids, logs: Float32s, weights: Float32s, records: Bytes, spelled:
                 copy_bytes(spelled.data, spelled.starts[token], length, out, at + 1)
             at += 1 + length
         if len(weights):
-            out[np.uint64(at)] = ord("\t")
+            out[np.uint64(at)] = _TAB
             at = _number(weights[row], out, at + 1)
-        out[np.uint64(at)] = ord("\n")
+        out[np.uint64(at)] = _NEWLINE
         at += 1
     return at
 

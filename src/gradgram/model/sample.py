@@ -17,6 +17,7 @@ from gradgram.runtime.progress import note
 from gradgram.runtime.sorting import stable_order
 from gradgram.runtime.workspace import Workspace
 from gradgram.table.drawer import Controls, Drawer, longest_row, root_is_flat
+from gradgram.table.table import Table
 from gradgram.text.join import Joiner
 from gradgram.text.vocabulary import UNKNOWN
 
@@ -45,6 +46,7 @@ class _Request:
             temperature=options.temperature,
             top_k=options.top_k,
             top_p=options.top_p,
+            plainly=sampler.plainly,
         )
 
     def _stop_id(self, token: str) -> int:
@@ -93,8 +95,8 @@ class _Request:
 
 
 class Sampler:
-    def __init__(self, scorer: Scorer, context: ContextReader) -> None:
-        self.scorer, self.context = scorer, context
+    def __init__(self, scorer: Scorer, context: ContextReader, plainly: bool = False) -> None:
+        self.scorer, self.context, self.plainly = scorer, context, plainly
         self.joiner = Joiner(scorer.tokenizer, scorer.vocabulary)
         self._local = threading.local()
 
@@ -130,3 +132,9 @@ class Sampler:
             if not found:
                 raise GradgramError(f"None {shortfall}")
             note(f"Only {found:,} {shortfall}")
+
+
+def a_few(table: Table, n: int, options: Sampling) -> list[str]:
+    """Some short samples, without the three seconds that the quick way takes to compile on a first run."""
+    request = _Request(Sampler(Scorer(table), ContextReader(table.tokenizer, table.vocabulary), plainly=True), options)
+    return request.texts(request.draw((0, n)))

@@ -32,7 +32,7 @@ class Spilled:
         array = np.empty((stop - start, *self.shape[1:]), self.dtype)
         with self.path.open("rb", buffering=-(array.nbytes > 1 << 30)) as file:  # one call reads less than 2 GB
             file.seek(start * array[:1].nbytes)
-            if file.readinto(array.data) != array.nbytes:
+            if file.readinto(array.data) != array.nbytes:  # type: ignore[attr-defined]
                 raise GradgramError(f"The spill file {self.path} was cut short. Leave `work_dir` alone during a run.")
         return array
 

@@ -23,6 +23,7 @@ from gradgram.table.lanes import (
     WRITTEN,
     Job,
     Rules,
+    advance,
     banned,
 )
 from gradgram.table.lookup import scratch_for
@@ -43,6 +44,7 @@ class Controls(NamedTuple):
     temperature: float
     top_k: int | None
     top_p: float
+    plainly: bool = False  # take each token from its whole distribution, which for a few is sooner than to compile
 
 
 def longest_row(table: Table, context: Ids) -> tuple[int, Int64s]:
@@ -71,7 +73,9 @@ class Drawer:
         self._k = min(controls.top_k or size, size) if controls.temperature else 1
         truncated = self._k < size or not controls.temperature
         lengths = controls.shortest, controls.longest, controls.seen_only
-        power, tries = LN10 / (controls.temperature or 1), 0 if truncated and self._k > top_k.MOST else _TRIES
+        power, tries = LN10 / (controls.temperature or 1), _TRIES
+        if controls.plainly or (truncated and self._k > top_k.MOST):
+            tries = 0
         shaping = power, float(controls.top_p), tries
         self._rules = Rules(
             size, table.tokenizer.stop(table.vocabulary), special, len(controls.never), *lengths, *shaping
@@ -123,7 +127,10 @@ class Drawer:
             return top_k.extend(self._cells, self._rules, job, self._ranked, self._shortlists)
         if self._rules.top_p < 1:
             return nucleus.extend(self._cells, self._rules, job, self._ranked, self._sums, self._spare)
-        draw.extend(self._cells, self._rules, job, self._sums, self._spare)
+        if self.controls.plainly:
+            advance(self._rules, job)
+        else:
+            draw.extend(self._cells, self._rules, job, self._sums, self._spare)
         return False
 
     def _sort_rows(self, job: Job) -> None:

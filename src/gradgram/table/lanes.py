@@ -57,7 +57,7 @@ def among(tokens: Ids, token: int) -> bool:
 
 
 @inline
-def _advance(rules: Rules, job: Job) -> None:
+def advance(rules: Rules, job: Job) -> None:
     """Write down each lane's token. A lane whose sample ends takes the next sample, or the last busy lane's."""
     order, recent, progress = len(job.opening), job.recent, job.progress
     for index in range(progress[BUSY] - 1, -1, -1):
@@ -102,7 +102,7 @@ def next_turn(cells: Int64s, rules: Rules, job: Job) -> int:
 
     That is when the samples are done, the uniform numbers or the room for tokens run short, or a lane is out of tries.
     """
-    _advance(rules, job)
+    advance(rules, job)
     busy, order = job.progress[BUSY], len(job.opening)
     for index in range(busy):
         if job.lanes[index, FAILED] >= rules.tries:

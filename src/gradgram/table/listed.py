@@ -56,8 +56,9 @@ def _levels(skipped: int, shard: Shard) -> list[PackableLevel]:
     _contexts(order, windows, shard.depth, shard.size, ids, numbers, counts)
     levels = []
     for own, (weights, logs), (contexts, ngrams) in zip(ids, numbers.view(np.float32), counts, strict=True):
-        rows = *own[_CONTEXT:, :ngrams], logs[:ngrams], np.ones(ngrams, bool)
-        levels.append(PackableLevel(*own[:_CONTEXT, :contexts], weights[:contexts], *rows))
+        (token, parent), (context, word) = own[:_CONTEXT, :contexts], own[_CONTEXT:, :ngrams]
+        listed = np.ones(ngrams, bool)
+        levels.append(PackableLevel(token, parent, weights[:contexts], context, word, logs[:ngrams], listed))
     return levels[skipped:]
 
 

@@ -1,5 +1,7 @@
 """Look up many n-grams at once. A lookup waits on memory, so a block of them takes each step together."""
 
+from typing import Any
+
 import numpy as np
 
 from gradgram.errors import DamagedModelError
@@ -24,8 +26,11 @@ def _fetch(cells: Int64s, turn: int, scratch: Int64s) -> None:
 
 
 @inline
-def _search(cells: Int64s, size: int, turns: int, in_rows: bool, scratch: Int64s) -> None:
-    """Find each turn's token among its context's children, or in its row."""
+def _search(cells: Int64s, size: int, turns: Any, in_rows: np.bool_, scratch: Int64s) -> None:
+    """Find each turn's token among its context's children, or in its row.
+
+    Callers give NumPy's scalars, since this would be compiled again for each plain constant.
+    """
     for turn in range(turns):
         scratch[_HEADER + turn] = cells[np.uint64(scratch[_NODE + turn])]
     signs = 0

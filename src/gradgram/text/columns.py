@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -55,7 +55,7 @@ def _constant(text: bytes) -> Chosen:
 
 @kernel
 def _copy(data: Bytes, starts: Int64s, widths: Int32s, items: Int32s, out: Bytes) -> None:
-    at = np.int64(0)
+    at: Any = np.int64(0)
     for row in range(items.shape[1]):
         for column in range(len(items)):
             item = np.uint64(items[column, row])

@@ -22,6 +22,8 @@ _EXACT = 12  # bytes of a token that a slot holds
 _SLOTS_EACH = 3
 _ID = (1 << 32) - 1
 _AHEAD = 32  # tokens between the start of a slot's fetch and its use; a power of two
+_Tokens = tuple[Bytes, Int32s, Int32s]  # as in `Spans`; a plain tuple is quicker to pass
+_Table = tuple[Bytes, Int64s, Int64s]  # a vocabulary's text, offsets and slots
 
 
 @inline
@@ -91,11 +93,12 @@ def _aim(data: Bytes, starts: Int32s, ends: Int32s, at: int, slots: Int64s, ring
 
 
 @kernel
-def _intern(
-    data: Bytes, starts: Int32s, ends: Int32s, text: Bytes, offsets: Int64s, slots: Int64s, scratch: Int64s, ids: Ids
-) -> int:
-    """Number tokens as they first appear; markers stay negative. Returns how many there are, or -1 if too many."""
-    size = 0
+def _intern(tokens: _Tokens, table: _Table, writable: _Table, scratch: Int64s, ids: Ids) -> int:
+    """Number tokens as they first appear; markers stay negative. Returns how many there are, or -1 if too many.
+
+    `table` is a read-only view of `writable`, so that its steps are compiled once for this and for `look_up`.
+    """
+    (data, starts, ends), (text, offsets, slots), (new_text, new_offsets, new_slots), size = tokens, table, writable, 0
     for turn in range(len(starts) + _AHEAD):
         first, second, home = _aim(data, starts, ends, turn, slots, scratch)
         if turn >= _AHEAD:
@@ -105,21 +108,16 @@ def _intern(
             if (slots[np.uint64(slot + 1)] == 0) & (start >= 0):
                 if size == len(offsets) - 1:
                     return -1
-                end = copy_bytes(data, start, length, text, offsets[size])
+                end = copy_bytes(data, start, length, new_text, offsets[size])
                 size += 1
-                slots[slot], slots[slot + 1], offsets[size], text[end] = first, second | size, end + 1, 0
+                new_slots[slot], new_slots[slot + 1] = first, second | size
+                new_offsets[size], new_text[end] = end + 1, 0
             ids[at] = (slots[np.uint64(slot + 1)] & _ID) - 1 if start >= 0 else start
     return size
 
 
 @kernel
-def look_up(
-    tokens: tuple[Bytes, Int32s, Int32s],
-    table: tuple[Bytes, Int64s, Int64s],
-    special: tuple[int, int, int],
-    scratch: Int64s,
-    ids: Ids,
-) -> None:
+def look_up(tokens: _Tokens, table: _Table, special: tuple[int, int, int], scratch: Int64s, ids: Ids) -> None:
     """Fill in each span's id. `special` holds the ids of an unlisted token, of OPEN and of CLOSE."""
     (data, starts, ends), (text, offsets, slots), (unlisted, opening, closing) = tokens, table, special
     for turn in range(len(starts) + _AHEAD):
@@ -157,7 +155,8 @@ class Vocabulary(Sequence[str]):
         text = np.empty(int((tokens.ends - tokens.starts).sum()) + len(ids) + 8, np.uint8)
         while True:
             offsets, slots = np.zeros(room + 1, np.int64), np.zeros(2 * (_SLOTS_EACH * room + 1), np.int64)
-            if (size := _intern(*tokens, text, offsets, slots, scratch, ids)) >= 0:
+            views = frozen(text[:]), frozen(offsets[:]), frozen(slots[:])
+            if (size := _intern((*tokens,), views, (text, offsets, slots), scratch, ids)) >= 0:
                 return cls(np.pad(text[: offsets[size]], (0, 8)), offsets[: size + 1], slots), ids
             room = min(4 * room, len(ids) + 1)
 

@@ -26,7 +26,7 @@ def _layers(hidden: Float32s, output: Float32s, features: Float32s, block: Float
     """
     for low in range(0, features.shape[1], _LANES):
         lanes = min(_LANES, features.shape[1] - low)
-        for row in range(FEATURES):
+        for row in range(len(features)):  # with a constant, it is unrolled, which takes a second to compile
             for lane in range(lanes):
                 block[np.uint64(row * _LANES + lane)] = features[row, np.uint64(low + lane)]
         for at in range(FEATURES * _LANES, (FEATURES + 2) * _LANES):
