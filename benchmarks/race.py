@@ -89,12 +89,13 @@ class Track:
 
 
 def show_time(seconds):
+    seconds = float(f"{seconds:.3g}") if seconds < 1000 else seconds
     scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= pair[0]), (1e-9, "ns"))
     return f"{seconds / scale:.3g} {unit}" if seconds < 1000 else f"{seconds:.0f} s"
 
 
 def race(track, entry, rounds):
-    """One row of the table. The ratio is the median over the rounds of the best peer's time over ours."""
+    """One row of the table. The ratio is the best peer's median time over ours."""
     for module in entry.needs:
         if not importlib.util.find_spec(module):
             raise MissingError(module)
@@ -108,7 +109,7 @@ def race(track, entry, rounds):
     cells = [f"{show_time(seconds)}, {peak / 2**20:,.0f} MB" for seconds, peak in results]
     if not entry.peers:
         return [cells[0], "", ""]
-    ratio = statistics.median(min(t for t, _ in turn[1:]) / turn[0][0] for turn in turns)
+    ratio = min(seconds for seconds, _ in results[1:]) / results[0][0]
     peers = "; ".join(f"{name}: {cell}" for name, cell in zip(entry.peers, cells[1:], strict=True))
     return [cells[0], peers, f"{float(f'{ratio:.3g}'):,.{2 if ratio < 1 else 1 if ratio < 100 else 0}f}x"]
 

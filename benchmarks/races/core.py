@@ -91,6 +91,14 @@ def scoring():
         yield Race(
             f"score: command --each, order {order}", ours + " --each", peers(order, "@rest.txt", "sentence"), KENLM
         )
+    for flag, name in (("", ""), (" --threads 1", ", one thread")):
+        ours, peer = (
+            f"gradgram score @large5.gg @large.txt{flag}",
+            {"query": "query -v summary @large5.bin < @large.txt"},
+        )
+        yield Race(f"score: command, the large corpus with its own model{name}", ours, peer)
+    ours = "gradgram score @part5.gg @rest.txt --threads 1"
+    yield Race("score: command, order 5, one thread", ours, peers(5, "@rest.txt"), KENLM)
     for name in ("long-lines", "short-lines"):
         yield Race(f"score: {name}, order 5", f"gradgram score @part5.gg @{name}.txt", peers(5, f"@{name}.txt"), KENLM)
     peer = {"kenlm loop": "job kenlm_records @part5.bin @rest.jsonl %peer.jsonl"}
@@ -134,6 +142,7 @@ def small_jobs():
     yield Race("small: lesson --report", "gradgram lesson --report %page.html", {})
     yield Race("small: lesson, first run", "job uncompiled lesson", {})
     yield Race("small: train, first run", "job uncompiled train @tinyshakespeare.txt", {})
+    yield Race("small: train --plain, first run", "job uncompiled train @tinyshakespeare.txt --plain", {})
     yield Race("small: count, first run", "job uncompiled count @ptb.txt -o %ours.gg", {})
     yield Race("small: predict", "gradgram predict @large5.gg 'one of'", {})
     yield Race("small: one sample", "gradgram sample @large5.gg", {})

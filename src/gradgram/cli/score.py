@@ -1,5 +1,6 @@
 """`gradgram score`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ def score(
     model: Path, files: tuple[str, ...], each: bool, output: str | None, explain: bool, json: bool, **options: Any
 ) -> None:
     """Measure a model's loss and perplexity on some text."""
+    # Scoring's arrays are short-lived and half used. To clear huge pages for them adds a fifth to --explain.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     from gradgram.text.outputs import inputs_for
 
     resources = take(Resources, options)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,8 @@ class Columns(NamedTuple):
     def tokens(self) -> Iterator[Token]:
         index = self.name.tolist()
         names, unknown = map(self.names.__getitem__, index), map(self.unknown.__getitem__, index)
-        return map(Token, names, self.surprise.tolist(), self.order.tolist(), unknown)
+        rows = zip(names, self.surprise.tolist(), self.order.tolist(), unknown, strict=True)
+        return map(tuple.__new__, repeat(Token), rows)  # a named tuple's constructor would take twice as long
 
 
 class _Run(NamedTuple):

@@ -11,7 +11,7 @@ from gradgram.table.cells import chain, find, follow, home, probe, reach, root, 
 
 BLOCK = 512
 _NEVER = int(np.float32(-np.inf).view(np.uint32))  # a cell of probability 0
-_AHEAD = 24  # turns between the start of a fetch and its use
+_AHEAD = 96  # turns between the start of a fetch and its use; 24 take a fifth longer where memory is slow
 # Where each part of the scratch array starts. A block's positions are its lanes, and those still at work take turns.
 # The first parts have an item for each turn. The last two have one for each lane: a path has one for each order too.
 _PART = BLOCK + 8  # parts that are a multiple of 4 kB apart would compete in the cache
@@ -45,7 +45,7 @@ def _search(cells: Int64s, size: int, turns: Any, in_rows: np.bool_, scratch: In
         raise DamagedModelError
     for turn in range(min(_AHEAD, turns)):
         _fetch(cells, turn, scratch)
-    for turn in range(turns):  # to fetch while it works takes a quarter less time than to fetch them all first
+    for turn in range(turns):  # to fetch while it works is quicker than to fetch them all first
         if turn + _AHEAD < turns:
             _fetch(cells, turn + _AHEAD, scratch)
         base, slots, slot = scratch[_BASE + turn], scratch[_SLOTS + turn], scratch[_SLOT + turn]

@@ -88,7 +88,7 @@ def _write(
         if listed[entry]:
             at = np.uint64(context[entry])
             rank, last, slots = (rank + 1) * (context[entry] == last), context[entry], measures[_ROW_SLOTS, at]
-            _insert(cells, headers[at] - slots, slots, rank, word[entry], log[entry], size)
+            _insert(cells, headers[at] - slots, slots, rank, word[entry], log[entry] + 0, size)  # an int64, as below
     token, parent, taken = children
     last = -1
     for child in range(len(token)):
