@@ -77,6 +77,11 @@ def _renamed(record: Record) -> Record:
     return record if record.keys().isdisjoint(_FIELDS) else dict(zip(_free_names(record), record.values(), strict=True))
 
 
+def _names(records: list[Record]) -> list[str]:
+    """Every field, in the order in which they first come."""
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
@@ -128,8 +133,9 @@ def _parquet(block: Block, figures: dict[str, Array]) -> Chunk:
         if not set(_FIELDS).isdisjoint(table.column_names):
             table = table.rename_columns(_free_names(table.column_names))
     else:
-        try:
-            frame, table = Frame("Parquet"), arrow.Table.from_struct_array(arrow.array(map(_renamed, block.records())))
+        frame, records = Frame("Parquet"), list(map(_renamed, block.records()))
+        try:  # PyArrow 16 would sort the columns by name
+            table = arrow.Table.from_struct_array(arrow.array(records)).select(_names(records))
         except (arrow.ArrowException, OverflowError, UnicodeError) as error:
             raise outputs.no_schema(error) from None
     for name, figure in figures.items():
@@ -141,7 +147,7 @@ def _delimited(separator: str | None, block: Block, figures: dict[str, Array]) -
     """By default, with the input's own separator. A cell that is neither text nor missing is written as JSON."""
     header, records = block.frame.columns, list(map(_renamed, block.records()))
     own = header.separator if isinstance(header, Header) and header.separator != "\t" else ","
-    names = list(dict.fromkeys(chain.from_iterable(records)))
+    names = _names(records)
     writer = csv.writer(text := io.StringIO(), delimiter=separator or own)
     opening = writer.writerow([*names, *figures])
     scores = zip(*(np.where(np.isnan(figure), None, figure.astype(object)) for figure in figures.values()), strict=True)  # type: ignore[call-overload]

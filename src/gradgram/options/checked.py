@@ -22,6 +22,8 @@ def _classes(annotation: Any) -> tuple[type, ...]:
     origin = get_origin(annotation) or annotation
     if origin in (Union, UnionType):
         return tuple(kind for member in get_args(annotation) for kind in _classes(member))
+    if hasattr(origin, "__value__"):  # a `type` statement's alias, as NumPy's NDArray is from 2.5 on
+        return _classes(origin.__value__)
     if origin is Literal:
         return tuple(map(type, get_args(annotation)))
     return (origin,) if isinstance(origin, type) and origin not in (Any, inspect.Parameter.empty) else (object,)
