@@ -15,6 +15,7 @@ from gradgram.cli.explain import print_rows
 from gradgram.formats.arpa_lines import parse
 from gradgram.model.explain import Columns
 from gradgram.runtime.sorting import row_order, stable_order
+from gradgram.text import spans
 from judges import prose
 
 
@@ -27,6 +28,12 @@ def test_the_packed_sort_is_stable_whatever_the_size_of_the_keys(keys):
 def test_rows_are_sorted_by_more_columns_than_one_key_holds(rows, first, stop):
     order = row_order(np.array(rows, np.int32).reshape(-1, 6), range(first, stop), 2**24)
     assert order.tolist() == sorted(range(len(rows)), key=lambda row: rows[row][first:stop])
+
+
+@given(st.lists(st.sampled_from(["a ", "word " * 20, "é" * 40, "<s> ", "<b ", " ", "\t", "\x01", "\xa0", "\n"])))
+def test_tokenised_text_of_any_length_is_split_as_python_splits_bytes(parts):
+    tokens, _ = spans.find(text := "".join(parts), spans.SPACED, spans.NO_MARKERS)
+    assert spans.spelled(tokens) == [word.decode() for word in text.encode().split() if word != b"<s>"]
 
 
 @given(st.from_regex(r"-[0-9]\.[0-9]{1,16}", fullmatch=True), st.integers(0, 18), st.sampled_from("/:x\xb9"))

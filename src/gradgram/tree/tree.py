@@ -26,7 +26,9 @@ class _Share(NamedTuple):
 
 
 def _tally(adjusted: Array) -> Int64s:
-    return np.bincount(np.minimum(adjusted, _TALLIES - 1), minlength=_TALLIES)
+    """`bincount` takes three times as long, since most counts go to one bin."""
+    at_least = [len(adjusted), *(np.count_nonzero(adjusted >= count) for count in range(1, _TALLIES)), 0]
+    return -np.diff(at_least)
 
 
 def _survey(store: Store, job: tuple[Shard, bool]) -> tuple[_Share, Int64s, list[BareLevel]]:
