@@ -27,7 +27,7 @@ class _Share(NamedTuple):
 
 def _tally(adjusted: Array) -> Int64s:
     """`bincount` takes three times as long, since most counts go to one bin."""
-    at_least = [len(adjusted), *(np.count_nonzero(adjusted >= count) for count in range(1, _TALLIES)), 0]
+    at_least = [len(adjusted), *(int(np.count_nonzero(adjusted >= count)) for count in range(1, _TALLIES)), 0]
     return -np.diff(at_least)
 
 
