@@ -91,12 +91,9 @@ def scoring():
         yield Race(
             f"score: command --each, order {order}", ours + " --each", peers(order, "@rest.txt", "sentence"), KENLM
         )
-    for flag, name in (("", ""), (" --threads 1", ", one thread")):
-        ours, peer = (
-            f"gradgram score @large5.gg @large.txt{flag}",
-            {"query": "query -v summary @large5.bin < @large.txt"},
-        )
-        yield Race(f"score: command, the large corpus with its own model{name}", ours, peer)
+    ours, peer = "gradgram score @large5.gg @large.txt", {"query": "query -v summary @large5.bin < @large.txt"}
+    yield Race("score: command, the large corpus with its own model", ours, peer)
+    yield Race("score: command, the large corpus with its own model, one thread", ours + " --threads 1", peer)
     ours = "gradgram score @part5.gg @rest.txt --threads 1"
     yield Race("score: command, order 5, one thread", ours, peers(5, "@rest.txt"), KENLM)
     for name in ("long-lines", "short-lines"):

@@ -13,14 +13,13 @@ from gradgram.errors import GradgramError
 from gradgram.options.estimating import MAX_ORDER
 from gradgram.runtime.arrays import Array, Bytes, Int64s
 from gradgram.runtime.files import PathLike, replacing
-from gradgram.runtime.kernels import frozen
 from gradgram.table.cells import SLACK
 from gradgram.table.compact.layout import Compact
 from gradgram.table.compact.records import COLUMNS, CompactArrays
 from gradgram.table.hashed import Hashed
 from gradgram.table.layout import Layout
 from gradgram.table.table import Table
-from gradgram.text.spans import Spans
+from gradgram.text.spans import of_joined
 from gradgram.text.tokenizer import Tokenizer
 from gradgram.text.vocabulary import MAX_VOCABULARY, Vocabulary
 
@@ -155,7 +154,6 @@ def _stored(header: dict[str, Any], body: Bytes, kinds: dict[str, str]) -> list[
 def _vocabulary(text: Bytes, size: int) -> Vocabulary:
     """The vocabulary of so many distinct tokens, from its `text` alone."""
     _expect(0 < size <= MAX_VOCABULARY and len(text) < 2**31 and len(text) - np.count_nonzero(text) == size + 8)
-    ends = np.flatnonzero(text[:-8] == 0).astype(np.int32)
-    vocabulary, _ = Vocabulary.intern(Spans(frozen(text), np.append(np.int32(0), ends[:-1] + 1), ends))
+    vocabulary, _ = Vocabulary.intern(of_joined(text))
     _expect(len(vocabulary) == size)
     return vocabulary

@@ -123,14 +123,14 @@ class Drawer:
         return owners[kept], drawn[kept]
 
     def _extend(self, job: Job) -> bool:
+        if self.controls.plainly:
+            advance(self._rules, job)
+            return False
         if self._shortlists:
             return top_k.extend(self._cells, self._rules, job, self._ranked, self._shortlists)
         if self._rules.top_p < 1:
             return nucleus.extend(self._cells, self._rules, job, self._ranked, self._sums, self._spare)
-        if self.controls.plainly:
-            advance(self._rules, job)
-        else:
-            draw.extend(self._cells, self._rules, job, self._sums, self._spare)
+        draw.extend(self._cells, self._rules, job, self._sums, self._spare)
         return False
 
     def _sort_rows(self, job: Job) -> None:
